@@ -1,6 +1,7 @@
 """Works out the tag's mean current from the emulator's counts.
 
-docs/developer/herdtag.md has the sources.
+The figures hold at 3 V and 25 °C. They are from the data sheets of the nRF52832 and the LIS2DH12,
+except where they are marked as assumed.
 """
 
 from typing import NamedTuple
@@ -9,13 +10,13 @@ CELL_MAH = 1000  # a CR2477
 STEADY_UA = {
     "sleep, with the clock and all RAM": 2.0,
     "accelerometer at 10 Hz": 4.0,
-    "other sensors and leakage": 2.0,
+    "other sensors and leakage": 2.0,  # assumed
 }
-CPU_UA_PER_MHZ, CPU_MHZ, CYCLES_PER_INSTRUCTION = 58, 64, 1.5
+CPU_UA_PER_MHZ, CPU_MHZ, CYCLES_PER_INSTRUCTION = 58, 64, 1.5  # The cycles are assumed.
 SPI_BYTE_S = 1e-6  # the processor waits for each byte, which takes the emulator no time
-TRANSMIT_UA = 9300  # of the whole chip at +4 dBm
+TRANSMIT_UA = 9300  # The whole chip takes 7.1 mA at 0 dBm, and an assumed 2.2 mA more at +4 dBm.
 RADIO_ON_OFF_S, AIR_BYTE_S = 46e-6, 8e-6
-ADVERTISEMENT_START_UC = 4.2  # starts the crystal and the regulators, and wakes twice
+ADVERTISEMENT_START_UC = 4.2  # assumed, to start the crystal and the regulators and wake twice
 
 
 class Counts(NamedTuple):

@@ -14,7 +14,7 @@ EXTRACTORS = {".py": "python", ".html": "jinja2"}
 KEYWORDS = {"_": None, "N_": None, "ngettext": (1, 2)}
 HEADER: dict[str, Any] = {
     "project": "herdgate",
-    "header_comment": "# docs/farmer/languages.md says who translated this, and how to change it.",
+    "header_comment": "# docs/developer/translating.md says who made this, and how to change it.",
     **dict.fromkeys(("version", "msgid_bugs_address", "last_translator", "language_team"), "-"),
 }
 
