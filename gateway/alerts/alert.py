@@ -57,6 +57,11 @@ class Alert:
         return self.kind != "heat" or self.cause not in ("served", "early", "do-not-breed")
 
     @property
+    def is_sensor_state(self) -> bool:
+        """Returns whether it comes from a sensor's state, and not from her summaries."""
+        return self.kind == "collar" and self.cause != "motionless"
+
+    @property
     def rank(self) -> tuple[bool, bool, int, int, int]:
         """Returns a key that sorts the most pressing first, and confirmed alerts last."""
         answered = self.verdict is not None

@@ -35,6 +35,7 @@ SURGE_MIN = 10 * 60  # Real heats last 11 ± 4 hours.
 RATIO_LIMITS = (0.5, 2.5)  # One wild or sleepy hour must not outweigh the others.
 OUTLIER_SIGMAS = 2.5  # An old heat counts as no more than this, so it does not hide the next.
 SHARED_CHANGE = 0.15  # A group's activity hardly strays this far in a day, unless its life changed.
+AWAY_SHARE = 0.6  # She is away when she is observed for less than this share of her best hour.
 LASTING_DAYS = 3  # A change in most of so many days is there to stay.
 
 
@@ -45,7 +46,7 @@ class Baseline:
     rate: Floats  # per observed minute, by time of day, or 0 where it is not known
     usual_min: Floats  # in which she is usually observed, or 0 where `rate` is not known
     per_day: Floats  # what a wholly observed day would come to
-    coverage: Floats  # the share of each time of day in which she is usually observed
+    away: Mask  # whether she is usually out of range at each time of day, as at milking
     departures: Floats  # of each of her days, as a share of her normal
     spread: Floats  # the standard deviation of those
     surge_median: Floats  # of her `surges`, for activity only
@@ -110,9 +111,8 @@ def learn(
     # An hour in which she was never observed may still have a rate, from its neighbours.
     usual_min = np.fmax(coverage * span_min, 1e-3) * (rate >= 0)
     rate = np.fmax(rate, 0)
-    return Baseline(
-        rate, usual_min, per_day, coverage, departures, spread, centre, sigma, days, setup
-    )
+    away = coverage < AWAY_SHARE * coverage.max(axis=0)
+    return Baseline(rate, usual_min, per_day, away, departures, spread, centre, sigma, days, setup)
 
 
 def learn_long(measure: Measure, rates: Floats, comparable: Mask) -> LongBaseline:
@@ -168,6 +168,8 @@ def running_sum(figures: NDArray[Any], width: int) -> NDArray[Any]:
 
 def median(figures: Floats, min_count: int = 1) -> Floats:
     """Returns each column's median without its NaNs, several times faster than `np.nanmedian`."""
+    if figures.ndim == 1:  # `np.median` would load another megabyte of numpy.
+        return median(figures[:, None], min_count).squeeze()
     counts = (~np.isnan(figures)).sum(axis=0, dtype=np.int16)
     ranked = figures.T.copy()
     ranked.sort()
@@ -187,7 +189,7 @@ def _to_group_level(levels: Floats, groups: Groups) -> Floats:
     """Returns what brings each day to her group's present level, so turnout hides no heat."""
     shared = groups.typical(levels, 1)
     shared = np.where((abs(shared - 1) > SHARED_CHANGE) & (shared > 0), shared, 1)
-    factors: Floats = np.median(shared[-LASTING_DAYS:], axis=0) / shared
+    factors: Floats = median(shared[-LASTING_DAYS:]) / shared
     return factors
 
 

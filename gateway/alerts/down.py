@@ -11,7 +11,8 @@ from gateway.alerts.alert import Alert
 from gateway.alerts.baseline import running_sum
 from gateway.alerts.context import KEEP_OPEN_S, HerdColumns, strength
 from gateway.alerts.episodes import Episodes
-from gateway.alerts.history import HOUR_S, Fields, Floats, Mask, Numbers, RingBuffer
+from gateway.alerts.history import HOUR_S, Fields, Floats, Mask, Numbers
+from gateway.alerts.rings import RingBuffer
 from gateway.herd.summary import QUARTER_S
 
 # Healthy cows eat or ruminate every two hours or so.
@@ -32,22 +33,22 @@ LOOK_BACK_S = 18 * HOUR_S
 _OBSERVED, _ACTIVE, _CHEWING, _POSTURE, _MEALS = range(5)
 
 
-class Stillness(RingBuffer):
+class Stillness:
     """Stillness holds each cow's observed and active minutes in the last hours."""
 
-    def __init__(self, span_s: int, ahead_s: int) -> None:
+    def __init__(self, span_s: int, ahead_s: int, ring: type[RingBuffer]) -> None:
         self.span_s, self._back = span_s, LOOK_BACK_S // span_s
-        super().__init__((LOOK_BACK_S + ahead_s) // span_s + 1, channels=5)
+        self._ring = ring((LOOK_BACK_S + ahead_s) // span_s + 1, channels=5)
         self._screened: dict[int, tuple[Floats, Mask]] = {}  # by span, until the figures change
 
     def set_columns(self, old_columns: Numbers) -> None:
         """Gives each new column the figures of an old one, or none where that is -1."""
-        super().set_columns(old_columns)
+        self._ring.set_columns(old_columns)
         self._screened = {}
 
     def clear(self, spans: Numbers) -> None:
         """Empties spans."""
-        self.put(spans, 0)
+        self._ring.clear(spans)
         self._screened = {}
 
     def add(self, spans: Numbers, rows: Fields) -> None:
@@ -64,7 +65,7 @@ class Stillness(RingBuffer):
         if self.span_s == QUARTER_S:
             # Bouts outlast a quarter-hour, so a fair sample of one stands for all of it.
             figures *= QUARTER_S / 60 / np.maximum(observed, FAIR_SAMPLE_MIN)
-        self.put(spans, np.add(figures, self.take(slice(None), spans), out=figures))
+        self._ring.put(spans, np.add(figures, self._ring.take(slice(None), spans), out=figures))
         self._screened = {}
 
     def cows_down(
@@ -97,7 +98,7 @@ class Stillness(RingBuffer):
             return list(found.values())
         # These are running totals, from now back.
         columns, spans = np.flatnonzero(quiet), span - np.arange(self._back)
-        figures = self.values[:, spans[:, None] % self.values.shape[1], columns]
+        figures = self._ring.take_columns(spans, columns)
         observed, active, chewing, posture, meals = figures.cumsum(axis=1)
         weak = np.maximum(LYING_ONLY * posture, NO_MEALS_ONLY * meals)
         evidence = np.maximum(chewing * chewing_visible, weak)
@@ -126,8 +127,8 @@ class Stillness(RingBuffer):
 
     def _screen(self, first: int, shortest: int) -> None:
         """Notes from a span on each cow's recent activity, and whether she needs a closer look."""
-        spans = np.arange(first - self._back, max(first, self.latest or 0) + 1)
-        observed, active = self.take(slice(_ACTIVE + 1), spans)
+        spans = np.arange(first - self._back, max(first, self._ring.latest or 0) + 1)
+        observed, active = self._ring.take(slice(_ACTIVE + 1), spans)
         lately, count = max(1, 2 * HOUR_S // self.span_s), len(spans) - self._back
         recent, seen = (
             running_sum(x[1 - count - lately :], lately) for x in (active, observed > 0)

@@ -4,9 +4,9 @@ All that it concludes follows from the summaries, the calendar and the alerts so
 engine that is given those carries on where an old one stopped.
 """
 
-from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import date, datetime, tzinfo
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,36 +14,27 @@ import numpy as np
 from gateway.alerts import appetite, calving, collar, health, heat, heat_stress
 from gateway.alerts import herd as herd_rules
 from gateway.alerts.alert import Alert, NormalRange
-from gateway.alerts.baseline import (
-    LEARNED_DAYS,
-    MIN_DAYS,
-    SURGE_MIN,
-    Baseline,
-    LongBaseline,
-    learn,
-    learn_long,
-)
+from gateway.alerts.baseline import LEARNED_DAYS, MIN_DAYS, Baseline, LongBaseline
 from gateway.alerts.context import HerdColumns, RuleContext
 from gateway.alerts.down import Stillness
-from gateway.alerts.episodes import EPISODE_HISTORY_S, Episodes
+from gateway.alerts.episodes import Episodes
 from gateway.alerts.history import (
     APPETITE,
     DAY_MIN,
     DAY_S,
     HOUR_S,
-    LONG_DAYS,
-    MEASURES,
     ROW,
     Fields,
     HerdHistory,
     Mask,
     Measure,
     Numbers,
-    RingBuffer,
     Rows,
     middles,
 )
+from gateway.alerts.learning import LearnedDays, learn_baselines
 from gateway.alerts.parameters import FITTED, Parameters
+from gateway.alerts.rings import CompressedRingBuffer, RingBuffer
 from gateway.alerts.settings import AlertSettings
 from gateway.herd.summary import QUARTER_S
 from gateway.reason import Reason
@@ -51,14 +42,6 @@ from gateway.reason import Reason
 # It has room for unfinished hours and for a change of the clocks.
 DETAIL_S = (LEARNED_DAYS + 2) * DAY_S + 4 * HOUR_S
 MAX_DOWN_ROW_S = 2 * HOUR_S
-# After calving or drying off, her baseline is learned anew from this day on.
-SETTLING_DAYS = 3
-# How long before its onset an episode was already under way.
-LEAD_S = {"heat": SURGE_MIN * 60, "health": DAY_S, "calving": DAY_S}
-# A change in the herd that lasts longer is learned as normal.
-MAX_HERD_CHANGE_S = 2 * DAY_S
-# In a longer illness her activity and lying are learned again, so heat and calving still work.
-MAX_ILLNESS_S = 5 * DAY_S
 # Rules that compare whole days gain little from each hour, so they run this often, and whenever the
 # herd or an earlier summary has changed.
 DAILY_RULES_S = 3 * HOUR_S
@@ -83,29 +66,33 @@ class AlertEngine:
         """Makes an engine for rows of at most `row_s`, whose spans count from `origin`.
 
         Rows may be added up to `ahead_s` before their turn, which is quicker and changes no alert.
+        An engine that is given no rows ahead has time to spare, and keeps its history compressed.
         """
         self.episodes, self._settings, self._zone, self._origin = episodes, settings, zone, origin
         self.span_s = next(h * HOUR_S for h in (1, 2, 3, 4, 6, 8, 12, 24) if h * HOUR_S >= row_s)
-        self._history = HerdHistory(DETAIL_S // self.span_s + 1)
+        ring = RingBuffer if ahead_s else CompressedRingBuffer
+        self._history = HerdHistory(DETAIL_S // self.span_s + 1, ring)
         self._parameters = parameters
         self._long_baselines: dict[Measure, LongBaseline] = {}
         self.down_span_s = QUARTER_S if row_s <= QUARTER_S else self.span_s
-        self._stillness = Stillness(self.down_span_s, ahead_s)
+        self._stillness = Stillness(self.down_span_s, ahead_s, ring)
         self._herd: HerdColumns | None = None
         self._ids: Numbers = np.zeros(0, int)
         self._baselines: dict[Measure, Baseline] = {}
         self._learned_for: int | None = None  # the day
         self._learned_until = 0  # the span
+        self.times_learned = 0
         self._context: RuleContext | None = None
         self._chewing_visible = True
         self._revised = True  # The last review's past or baselines have changed since.
-        self._absent = RingBuffer(ABSENCE_DAYS * 24 + 1, 1, np.bool_)  # by hour
+        self._absent = ring(ABSENCE_DAYS * 24 + 1, 1, np.bool_)  # by hour
 
     def set_herd(self, herd: HerdColumns) -> None:
         """Takes the herd, in order of id, whenever the day, cows or calendars change."""
         ids = np.array(herd.ids, int)
         if not np.array_equal(ids, self._ids):
-            old = np.where(np.isin(ids, self._ids), np.searchsorted(self._ids, ids), -1)
+            column_of = self._herd.column_of if self._herd else {}
+            old = np.array([column_of.get(cow, -1) for cow in herd.ids], int)
             self._history.set_columns(old)
             self._stillness.set_columns(old)
             self._absent.set_columns(old)
@@ -209,10 +196,10 @@ class AlertEngine:
         """Returns the collar alerts that change, from the state of the sensors."""
         threshold_scale = self._settings.threshold_scale("collar")
         sensor_check = collar.SensorCheck(
-            now, situation, self.episodes, self._usually_away_s, threshold_scale
+            now, situation, self.episodes, self._usual_absence(now), threshold_scale
         )
         found = self._enabled(sensor_check.run(worn))
-        return self.episodes.reconcile(found, _is_sensor_alert, now)
+        return self.episodes.reconcile(found, lambda alert: alert.is_sensor_state, now)
 
     def normal_ranges(self) -> dict[int, dict[str, NormalRange]]:
         """Returns each cow's normal, with two standard deviations either way."""
@@ -331,62 +318,36 @@ class AlertEngine:
         spans = firsts[:LEARNED_DAYS, None] + np.arange(per_day)
         midnight = self._start_of(int(firsts[-1]))
         self.episodes.drop_old(midnight)
-        self._revised = True
-        starts = self._origin + spans * self.span_s
-        staged = _in_present_stage(herd, starts, midnight)
-        others = [measure for measure in MEASURES if measure not in APPETITE]
-        for measures, max_illness_s in ((APPETITE, EPISODE_HISTORY_S), (others, MAX_ILLNESS_S)):
-            usable = staged & self._ordinary(herd, starts, self.span_s, midnight, max_illness_s)
-            for measure in measures:
-                self._baselines[measure] = learn(self._history, measure, spans, usable, herd.groups)
-        self._learned_for, self._learned_until = day, int(spans.max())
+        days = LearnedDays(day, midnight, spans, self._origin + spans * self.span_s)
+        self._baselines.clear()  # They would add to the peak of memory.
+        self._baselines, self._long_baselines = learn_baselines(
+            self._history, herd, self.episodes, days
+        )
+        self._learned_for, self._learned_until, self._revised = day, int(spans.max()), True
+        self.times_learned += 1
 
-        days = np.arange(-LONG_DAYS, 0) + day - 1
-        self._history.total_days(days[-LEARNED_DAYS:], spans)
-        starts = midnight + (days - day) * DAY_S
-        rates, setups = self._history.take_days(days)
-        rates[:, ~self._ordinary(herd, starts, DAY_S, midnight, EPISODE_HISTORY_S)] = np.nan
-        staged = _in_present_stage(herd, starts, midnight)
-        for measure, daily in zip(APPETITE, rates, strict=True):
-            comparable = staged & (setups == self._baselines[measure].setup)
-            self._long_baselines[measure] = learn_long(measure, daily, comparable)
-
-    def _ordinary(
-        self, herd: HerdColumns, starts: Numbers, length_s: int, midnight: int, max_illness_s: int
-    ) -> Mask:
-        """Returns by start and cow whether she had no alert, so sick days are not her normal."""
-        ordinary, times = np.ones((starts.size, len(herd.ids)), np.bool_), starts.ravel().tolist()
-        longest_s = {"herd": MAX_HERD_CHANGE_S, "health": max_illness_s}
-        for alert in self.episodes.all_recent.values():
-            until = alert.closed or midnight
-            # Only what was known at midnight, or a restart would learn something else.
-            if until <= times[0] or alert.raised > midnight or _is_sensor_alert(alert):
-                continue
-            if alert.kind in longest_s:
-                until = min(until, alert.onset + longest_s[alert.kind])
-            since = alert.onset - LEAD_S.get(alert.kind, 0)
-            during = slice(bisect_right(times, since - length_s), bisect_left(times, until))
-            for cow in alert.cows or [alert.cow_id]:
-                if cow in herd.column_of:
-                    ordinary[during, herd.column_of[cow]] = False
-        return ordinary.reshape(*starts.shape, -1)
-
-    def _usually_away_s(self, cow: int, since: int, until: int) -> int:
-        """Returns how much of that time she is usually out of range, as at milking."""
+    def _usual_absence(self, now: int) -> Callable[[int, int, int], int]:
+        """Returns a function that gives how much of a recent time a cow is usually out of range."""
         context = self._context
-        if context is None or cow not in context.herd.column_of:
-            return 0
-        baseline, column = self._baselines["activity"], context.herd.column_of[cow]
-        quarters = np.arange(since, until, QUARTER_S)
-        spans = (quarters - self._origin) // self.span_s
-        times_of_day = spans + context.utc_offset
-        coverage = baseline.coverage[:, column]
-        away = coverage.take(times_of_day, mode="wrap") < 0.6 * coverage.max()
-        # An absence that her sensor filled in afterwards was no fault, so it may come again.
-        earlier = quarters - DAY_S * np.arange(1, ABSENCE_DAYS + 1)[:, None]
-        absent = self._absent.take_column(column, earlier // HOUR_S)[0]
-        filled = self._history.was_observed(column, (earlier - self._origin) // self.span_s)
-        return QUARTER_S * int((away | (absent & filled).any(axis=0)).sum())
+        hours = np.arange(now - collar.MAX_ABSENCE_S, now + HOUR_S, HOUR_S) // HOUR_S
+
+        @cache
+        def filled_in() -> Mask:
+            # An absence that her sensor filled in afterwards was no fault, so it may come again.
+            earlier = hours - 24 * np.arange(1, ABSENCE_DAYS + 1)[:, None]
+            observed = self._history.was_observed((earlier * HOUR_S - self._origin) // self.span_s)
+            return np.asarray((self._absent.nonzero(0, earlier) & observed).any(axis=0))
+
+        def away_s(cow: int, since: int, until: int) -> int:
+            if context is None or cow not in context.herd.column_of:
+                return 0
+            column, quarters = context.herd.column_of[cow], np.arange(since, until, QUARTER_S)
+            times_of_day = (quarters - self._origin) // self.span_s + context.utc_offset
+            away = self._baselines["activity"].away[:, column].take(times_of_day, mode="wrap")
+            away |= filled_in()[quarters // HOUR_S - hours[0], column]
+            return QUARTER_S * int(away.sum())
+
+        return away_s
 
     def _start_of(self, span: int) -> int:
         return self._origin + span * self.span_s
@@ -404,20 +365,9 @@ def _take(rows: Rows, places: Numbers) -> Rows:
     return taken
 
 
-def _in_present_stage(herd: HerdColumns, starts: Numbers, midnight: int) -> Mask:
-    changed_days = np.fmin(herd.days_fresh, herd.days_dry)
-    staged: Mask = ~(starts[..., None] < midnight + (SETTLING_DAYS - changed_days) * DAY_S)
-    return staged
-
-
-def _is_sensor_alert(alert: Alert) -> bool:
-    """Returns whether it comes from a sensor's state, and not from her summaries."""
-    return alert.kind == "collar" and alert.cause != "motionless"
-
-
 def _is_hourly(alert: Alert) -> bool:
     return alert.kind not in ("health", "herd") and _is_reviewed(alert)
 
 
 def _is_reviewed(alert: Alert) -> bool:
-    return alert.kind != "down" and not _is_sensor_alert(alert)
+    return alert.kind != "down" and not alert.is_sensor_state

@@ -1,7 +1,7 @@
 """Turns what the rules find at each moment into alerts that open, are updated and close."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from hashlib import sha256
 from math import inf
@@ -18,6 +18,8 @@ EPISODE_HISTORY_S = (
 RELAPSE_S: dict[Kind, int] = {"health": DAY_S, "herd": DAY_S, "collar": 2 * HOUR_S}
 # A calving alert foretells the next day or so. If the signs outlast it, that is a new warning.
 MAX_EPISODE_S: dict[Kind, int] = {"calving": 2 * DAY_S}
+
+_NO_VALUES: Mapping[str, object] = {}
 
 Key = tuple[Kind, str, str, int | None]
 
@@ -49,7 +51,8 @@ class Episodes:
 
     def heat_onsets(self, cow_id: int) -> list[int]:
         """Returns when a cow's recent heats began, without those that were dismissed."""
-        return [onset for key, onset in self._heats[cow_id].items() if key not in self.dismissed]
+        heats = self._heats.get(cow_id, {})
+        return [onset for key, onset in heats.items() if key not in self.dismissed]
 
     def latest(self, kind: Kind, cow_id: int) -> Alert | None:
         """Returns a cow's last alert of that kind, open or closed."""
@@ -71,8 +74,10 @@ class Episodes:
                 alert_id = sha256(name.encode()).hexdigest()[:16]
                 changes.append(replace(found, id=alert_id, raised=now, updated=now))
             elif (existing.closed or found is not existing) and _needs_update(existing, found, now):
-                same = replace(found, id=existing.id, onset=existing.onset, raised=existing.raised)
-                changes.append(replace(same, updated=now))
+                onset, raised = existing.onset, existing.raised
+                changes.append(
+                    replace(found, id=existing.id, onset=onset, raised=raised, updated=now)
+                )
         changes += [replace(alert, updated=now, closed=now) for alert in unmatched.values()]
         for alert in changes:
             self._store(alert)
@@ -80,13 +85,17 @@ class Episodes:
 
     def drop_old(self, now: int) -> None:
         """Drops the alerts that closed too long ago to affect a baseline."""
-        kept = [a for a in self.all_recent.values() if (a.closed or now) > now - EPISODE_HISTORY_S]
-        self.all_recent, self._latest = {}, {}
-        self._heats.clear()
-        for alert in kept:
-            self._store(alert)
+        oldest = now - EPISODE_HISTORY_S
+        for alert in [a for a in self.all_recent.values() if (a.closed or now) <= oldest]:
+            del self.all_recent[alert.id]
+            self._heats.get(alert.cow_id, {}).pop(alert.id, None)
+            if self._latest.get(key_of(alert)) is alert:
+                del self._latest[key_of(alert)]
 
     def _store(self, alert: Alert) -> None:
+        if alert.closed and alert.cow_id is not None:
+            # Weeks of these are held, and the rules ask only when they were.
+            alert = replace(alert, values=_NO_VALUES, saved_seen="", saved_advice="")
         key = key_of(alert)
         self.all_recent[alert.id] = self._latest[key] = alert
         if alert.kind == "heat":

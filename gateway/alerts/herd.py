@@ -6,7 +6,7 @@ import numpy as np
 
 from gateway.alerts.alert import Alert
 from gateway.alerts.appetite import LAST_DAY, Appetite
-from gateway.alerts.baseline import SURGE_MIN
+from gateway.alerts.baseline import SURGE_MIN, median
 from gateway.alerts.context import RuleContext, rounded, strength
 from gateway.alerts.heat import Restlessness
 from gateway.alerts.history import DAY_MIN, DAY_S, HOUR_S, Mask, Measure
@@ -38,7 +38,7 @@ def changes(
     ]
     events: dict[str, Mask] = {}
     new = f"from {context.end}"
-    for label in np.unique(herd.groups.labels[changed]):
+    for label in sorted(set(herd.groups.labels[changed].tolist())):
         affected = changed & (herd.groups.labels == label)
         cows = set(_ids(context, affected))
         same = [a for a in earlier if 2 * len(cows.intersection(a.cows)) >= len(cows)]
@@ -65,7 +65,7 @@ def median_day(context: RuleContext, measure: Measure) -> float:
     amount, seen = (each.sum(axis=0) for each in context.recent(measure, DAY_S)[-2:])
     enough = seen >= DAY_MIN / 2
     rates = amount[enough] / seen[enough]
-    return float(np.median(rates)) * DAY_MIN if len(rates) >= MIN_COWS else np.nan
+    return float(median(rates)) * DAY_MIN if len(rates) >= MIN_COWS else np.nan
 
 
 def implausible(context: RuleContext, measure: Measure, minutes: float, hot: bool) -> list[Alert]:
@@ -112,15 +112,15 @@ def _make_alert(
     onset = context.end - DAY_S
     if group_rise.any():
         peaks = np.fmax.reduce(restless.times[:, group_rise], axis=0)
-        values["activity"] = rounded(np.median(peaks), 1)
+        values["activity"] = rounded(median(peaks), 1)
         spans = restless.group_rise[:, group_rise].sum(axis=1) > 0
         first_end = context.end - (len(spans) - 1 - int(spans.argmax())) * context.span_s
         onset = first_end - max(context.span_s, SURGE_MIN * 30 // HOUR_S * HOUR_S)
     for name, sign in (("rumination", intake.ruminating), ("eating", intake.eating)):
         shares = sign.share[LAST_DAY, group_fall]
         shares = shares[~np.isnan(shares)]
-        if len(shares) and np.median(shares) < 1:
-            values[name] = rounded(np.median(shares))
+        if len(shares) and median(shares) < 1:
+            values[name] = rounded(median(shares))
     values["groups"] = sorted(
         {context.herd.group_names[column] or "" for column in np.flatnonzero(affected).tolist()}
     )

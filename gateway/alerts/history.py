@@ -7,6 +7,8 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
+from gateway.alerts.rings import RingBuffer
+
 HOUR_S = 3600
 DAY_S = 24 * HOUR_S
 DAY_MIN = 1440
@@ -76,55 +78,13 @@ def text_codes(texts: Iterable[str]) -> NDArray[np.uint32]:
     return np.fromiter(map(crc32, map(str.encode, texts)), np.uint32)
 
 
-class RingBuffer:
-    """A ring buffer holds channels of figures for the latest spans, numbered by time."""
-
-    def __init__(self, spans: int, channels: int, dtype: type = np.float32) -> None:
-        self.values: NDArray[Any] = np.zeros((channels, spans, 0), dtype)
-        self.latest: int | None = None
-
-    def set_columns(self, old_columns: Numbers) -> None:
-        """Gives each new column the figures of an old one, or none where that is -1."""
-        values = np.zeros((*self.values.shape[:2], len(old_columns)), self.values.dtype)
-        stayed = old_columns >= 0
-        for new, old in zip(values, self.values, strict=True):
-            new[:, stayed] = old[:, old_columns[stayed]]
-        self.values = values
-
-    def take(self, channels: int | slice, spans: Numbers) -> NDArray[Any]:
-        """Returns a copy of those spans."""
-        taken: NDArray[Any] = self.values[channels].take(self._places(spans), axis=-2)
-        return taken
-
-    def put(self, spans: Numbers, values: NDArray[Any] | int) -> None:
-        """Writes every channel of spans that are in order. Those that were dropped are lost."""
-        places = self._places(spans)
-        lost = np.count_nonzero(spans <= (self.latest or 0) - self.values.shape[1])
-        self.values[:, places[lost:]] = values if isinstance(values, int) else values[:, lost:]
-
-    def _places(self, spans: Numbers) -> Numbers:
-        """Returns where the spans are held, after emptying the places of new ones."""
-        depth, last = self.values.shape[1], int(spans.max())
-        if self.latest is not None and last > self.latest:
-            self.values[:, (np.arange(max(self.latest, last - depth), last) + 1) % depth] = 0
-        self.latest = max(last, self.latest or last)
-        return np.remainder(spans, depth)
-
-    def take_column(self, column: int, spans: Numbers) -> NDArray[Any]:
-        """Returns every channel of one column in those spans, with 0 for spans not held."""
-        depth, latest = self.values.shape[1], self.latest or 0
-        held = (spans <= latest) & (spans > latest - depth)
-        taken: NDArray[Any] = self.values[:, spans % depth, column] * held
-        return taken
-
-
 class HerdHistory:
     """A herd history holds each measure's total in each span, and the minutes observed."""
 
-    def __init__(self, spans: int) -> None:
-        self._activity = RingBuffer(spans, 1)  # in any unit
-        self._steps = RingBuffer(spans, 2 * len(MEASURES) - 1, np.uint16)  # the other figures
-        self._setups = RingBuffer(spans, 3, np.uint16)  # wearing, model and `rumination_estimated`
+    def __init__(self, spans: int, ring: type[RingBuffer]) -> None:
+        self._activity = ring(spans, 1)  # in any unit
+        self._steps = ring(spans, 2 * len(MEASURES) - 1, np.uint16)  # the other figures
+        self._setups = ring(spans, 3, np.uint16)  # wearing, model and `rumination_estimated`
         self._days = RingBuffer(LONG_DAYS + 2, len(APPETITE) + 1)  # with each day's setup last
 
     def set_columns(self, old_columns: Numbers) -> None:
@@ -135,7 +95,7 @@ class HerdHistory:
     def clear(self, spans: Numbers) -> None:
         """Empties spans."""
         for ring in (self._activity, self._steps, self._setups):
-            ring.put(spans, 0)
+            ring.clear(spans)
 
     def add(self, spans: Numbers, parts: Iterable[Fields]) -> None:
         """Adds the parts of those spans, which come in order of time."""
@@ -181,10 +141,9 @@ class HerdHistory:
         amounts = from_steps(channel) if channel else self._activity.take(0, spans)
         return amounts, from_steps(len(MEASURES) + channel)
 
-    def was_observed(self, column: int, spans: Numbers) -> Mask:
-        """Returns whether one cow was observed in each of those spans."""
-        observed: Mask = self._steps.take_column(column, spans)[len(MEASURES) - 1] > 0
-        return observed
+    def was_observed(self, spans: Numbers) -> Mask:
+        """Returns by span and cow whether she was observed."""
+        return self._steps.nonzero(len(MEASURES) - 1, spans)
 
     def take_days(self, days: Numbers) -> tuple[Floats, Floats]:
         """Returns each day's rates of `APPETITE` per observed minute, and what measured them."""

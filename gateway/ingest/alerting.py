@@ -13,17 +13,16 @@ from gateway.alerts.engine import ABSENCE_DAYS, DETAIL_S, AlertEngine
 from gateway.alerts.episodes import EPISODE_HISTORY_S, Episodes
 from gateway.alerts.history import HOUR_S, LONG_DAYS, joined
 from gateway.alerts.settings import AlertSettings
-from gateway.herd.calendar import Event, stage_on
-from gateway.herd.cow import Cow
+from gateway.herd.calendar import stage_on
 from gateway.herd.days import each_day, local_day
 from gateway.herd.summary import QUARTER_S, quarter_of
 from gateway.reason import Reason
-from gateway.store import alerts, series
+from gateway.store import alerts, journal, series
 from gateway.store.calendar import current_events
 from gateway.store.climate import climate_during
 from gateway.store.cows import all_cows, present_cows
-from gateway.store.database import Database, changes_by_others
-from gateway.store.edited_cows import edited_cows, finish_review, withdrawn_alerts
+from gateway.store.database import Database
+from gateway.store.edited_cows import edited_cows, finish_review, last_additions, withdrawn_alerts
 from gateway.store.sensors import all_sensors, current_assignments
 
 __all__ = ["Alerting", "Situation"]
@@ -41,11 +40,13 @@ class Alerting:
     def __init__(self, db: Database, settings: AlertSettings, zone: ZoneInfo) -> None:
         self._db, self._settings, self._zone = db, settings, zone
         self._engine: AlertEngine | None = None
-        self._cows: dict[int, Cow] = {}
-        self._events: dict[int, list[Event]] = {}
-        self._day: date | None = None
+        self._present: list[int] = []  # the ids of the cows in the herd
+        self._left: set[int] = set()
+        self._herd_hash: int | None = None  # of the day, cows and events that the engine has
+        self._additions: tuple[int | None, ...] = ()
         self._loaded_day = date.min  # the last one whose totals the engine was given
-        self._revision = self._loaded_hour = self._data_version = 0
+        self._revision = self._loaded_hour = 0
+        self._ranges_learned = 0  # the engine's `times_learned` when normal ranges were stored
         self._quarter = self._hour = self._sensor_check = 0  # when each was last done
         self._absence_hour = 0  # the last one for which absent cows were stored
         self._retried: set[str] = set()  # the closed alerts that the engine holds as open
@@ -69,11 +70,11 @@ class Alerting:
         edited = edited_cows(db)
         engine = self._current_engine(at, edited)
         retried, self._retried = self._retried, set()
-        data_version = changes_by_others(db)
-        new_quarter, written = quarter_of(at) != self._quarter, data_version != self._data_version
+        additions = last_additions(db)
+        new_quarter, added = quarter_of(at) != self._quarter, additions != self._additions
         herd_changed = bool(edited) or not self._quarter  # A new engine has reviewed nothing yet.
-        self._quarter, self._data_version = quarter_of(at), data_version
-        if new_quarter or written or edited:
+        self._quarter, self._additions = quarter_of(at), additions
+        if new_quarter or added or edited:
             herd_changed |= self._update_herd(engine, at)
 
         changes = []
@@ -108,8 +109,7 @@ class Alerting:
 
     def _was_readmitted(self, cow_id: int) -> bool:
         """Returns whether a cow that had left at the last review is in the herd again."""
-        had_left = cow_id in self._cows and self._cows[cow_id].left is not None
-        return had_left and cow_id in {cow.id for cow in present_cows(self._db)}
+        return cow_id in self._left and cow_id in {cow.id for cow in present_cows(self._db)}
 
     def _current_engine(self, now: int, edited: set[int]) -> AlertEngine:
         """Returns the engine, which is loaded afresh if what it holds can no longer be used."""
@@ -126,8 +126,8 @@ class Alerting:
                 for alert in alerts.alerts_during(self._db, now - EPISODE_HISTORY_S)
             ]
             self._engine = AlertEngine(self._settings, self._zone, Episodes(known, self._identity))
-            self._day, self._loaded_hour, self._quarter, self._hour = None, 0, 0, 0
-            self._retried, self._loaded_day = retried, date.min
+            self._loaded_hour = self._quarter = self._hour = self._ranges_learned = 0
+            self._retried, self._loaded_day, self._herd_hash = retried, date.min, None
             self._update_herd(self._engine, now)
             self._load(self._engine, now)
             absences = alerts.absences(self._db, now // HOUR_S - ABSENCE_DAYS * 24)
@@ -138,23 +138,23 @@ class Alerting:
 
     def _identity(self, cow_id: int | None) -> str:
         """Returns a cow's permanent id. The first cow's stands for the farm in herd alerts."""
-        if cow_id not in self._cows:
-            self._cows = all_cows(self._db) if cow_id else self._cows
-        cow = self._cows.get(cow_id or min(self._cows, default=0))
-        return cow.uid if cow else ""
+        cow_id = cow_id or min((*self._present, *self._left), default=0)
+        cow = journal.read(self._db, "cows", cow_id)
+        return str(cow["uid"]) if cow else ""
 
     def _update_herd(self, engine: AlertEngine, now: int) -> bool:
         """Gives the engine the herd, and returns whether cows, calendars or the day changed."""
         # The day of the hour that is being judged.
         day = local_day((now - LATE_ROWS_S) // HOUR_S * HOUR_S - 1, self._zone)
-        state = all_cows(self._db), current_events(self._db, day), day
-        if state == (self._cows, self._events, self._day):
+        cows, events = all_cows(self._db), current_events(self._db, day)
+        herd_hash = hash((day, *cows.values(), *map(tuple, events.values())))
+        if herd_hash == self._herd_hash:
             return False
-        self._cows, self._events, self._day = state
-        ids = sorted(cow.id for cow in self._cows.values() if cow.left is None)
+        self._herd_hash, self._left = herd_hash, {c.id for c in cows.values() if c.left is not None}
+        self._present = ids = sorted(cows.keys() - self._left)
         today = local_day(now, self._zone)
-        stages = [stage_on(today, self._events.get(cow, ())) for cow in ids]
-        engine.set_herd(HerdColumns(day, ids, [self._cows[cow].group for cow in ids], stages))
+        stages = [stage_on(today, events.get(cow, ())) for cow in ids]
+        engine.set_herd(HerdColumns(day, ids, [cows[cow].group for cow in ids], stages))
         self._load_days(engine, day)
         return True
 
@@ -188,8 +188,10 @@ class Alerting:
         engine.episodes.dismissed = alerts.dismissed_since(self._db, now - EPISODE_HISTORY_S)
         changes = engine.review(hour, now, climate)
         self._blind_spots = engine.unwatched_reasons()
-        if (ranges := engine.normal_ranges()) != alerts.normal_ranges(self._db):
-            alerts.save_normal_ranges(self._db, ranges)
+        if engine.times_learned != self._ranges_learned or not self._present:
+            self._ranges_learned = engine.times_learned
+            if (ranges := engine.normal_ranges()) != alerts.normal_ranges(self._db):
+                alerts.save_normal_ranges(self._db, ranges)
         return changes
 
     def _save_absence(
@@ -204,9 +206,7 @@ class Alerting:
 
     def _save_unwatched(self, engine: AlertEngine, worn: list[WornSensor]) -> None:
         """Stores why each cow in the herd is not watched, or that she is."""
-        reasons: dict[int, Reason | None] = {
-            cow.id: Reason("no-sensor") for cow in self._cows.values() if cow.left is None
-        }
+        reasons: dict[int, Reason | None] = dict.fromkeys(self._present, Reason("no-sensor"))
         reasons |= {e.assignment.cow_id: self._blind_spots.get(e.assignment.cow_id) for e in worn}
         leg_tags = {each.sensor.address for each in worn if each.assignment.placement == "leg"}
         collared = {each.assignment.cow_id for each in worn if each.assignment.placement == "neck"}

@@ -18,6 +18,13 @@ def edited_cows(db: Database) -> set[int]:
     return {cow_id for (cow_id,) in db.execute("SELECT cow_id FROM edited_cows")}
 
 
+def last_additions(db: Database) -> tuple[int | None, ...]:
+    """Returns ids that change whenever a cow or an event is added, or an entry is made."""
+    query = """SELECT (SELECT max(id) FROM cows), (SELECT max(id) FROM events),
+        (SELECT max(id) FROM entry_changes)"""
+    return tuple(db.execute(query).fetchone())
+
+
 def finish_review(db: Database, closed: Iterable[Alert], keep_after: int) -> None:
     """Clears the edited cows, and remembers the alerts that their entries closed.
 
