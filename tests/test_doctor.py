@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from gateway.doctor import checks as doctor
-from gateway.doctor import permissions
+from gateway.doctor import farm_checks, permissions
 from gateway.doctor.kernel import passes_on_repeats
 from gateway.doctor.permissions import Account
 from gateway.services import backups, model_registry
@@ -170,7 +170,7 @@ def test_a_check_that_cannot_be_made_stops_no_other(gateway, monkeypatch):
     def refuse(*_, **__):
         raise sqlite3.OperationalError("disk I/O error")
 
-    monkeypatch.setattr(doctor, "open_database", refuse)
+    monkeypatch.setattr(farm_checks, "open_database", refuse)
     gateway.stick.rmdir()
     assert list(gateway.complaints()) == ["database", "backup"]
 
