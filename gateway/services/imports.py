@@ -227,7 +227,7 @@ class _Import:
             cow = replace(cow, name=listed.name)
         if listed.ear_tag and tag_key(listed.ear_tag) != tag_key(cow.ear_tag or ""):
             cow = replace(cow, ear_tag=listed.ear_tag)
-        if listed.group and listed.group.casefold() != (cow.group or "").casefold():
+        if listed.group and name_key(listed.group) != name_key(cow.group or ""):
             cow = replace(cow, group=listed.group)
         return replace(cow, nickname=listed.nickname or cow.nickname)
 

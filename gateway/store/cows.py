@@ -92,13 +92,15 @@ def group_names(db: Database) -> list[str]:
 
 def find_groups(db: Database, typed: Iterable[str]) -> set[str]:
     """Returns the groups with these names, in any letter case, or raises an error for the user."""
-    known = {name_key(name): name for name in group_names(db)}
-    for name in (wanted := [name for name in typed if name.strip()]):
-        if name_key(name) not in known:
-            groups = ", ".join(known.values()) or "–"
+    known = {name: name_key(name) for name in group_names(db)}
+    wanted = {name_key(name): name for name in typed if name.strip()}
+    for key, name in wanted.items():
+        if key not in known.values():
+            groups = ", ".join(known) or "–"
             message = _("There is no group {name!r}. The groups are: {all}.", name=name, all=groups)
             raise HerdgateError(message)
-    return {known[name_key(name)] for name in wanted}
+    # A herd stored by 0.1.0 may hold several spellings of one group.
+    return {name for name, key in known.items() if key in wanted}
 
 
 def add_cow(
@@ -241,10 +243,11 @@ def _cleaned(db: Database, cow: Cow) -> Cow:
 
 def _group(db: Database, cow_id: int | None, typed: str | None) -> str | None:
     """Returns the group as other cows have it spelt, so that "High" and "high" are one."""
-    group = _clean("group", typed)
-    query = "SELECT herd_group FROM cows WHERE herd_group = ? COLLATE NOCASE AND id IS NOT ?"
-    known = group and db.execute(query, (group, cow_id)).fetchone()
-    return str(known[0]) if known else group
+    if (group := _clean("group", typed)) is None:
+        return None
+    query = "SELECT DISTINCT herd_group FROM cows WHERE herd_group IS NOT NULL AND id IS NOT ?"
+    known = (str(name) for (name,) in db.execute(query, (cow_id,)))
+    return next((name for name in known if name_key(name) == name_key(group)), group)
 
 
 def _ear_tag(typed: str | None) -> str | None:

@@ -4,7 +4,7 @@ from gateway.behaviour.labels import Behaviour
 from gateway.errors import HerdgateError
 from gateway.services.reports import Report
 from gateway.services.roster import add_thermometer, assign_sensor, remove_sensor, retire_cow
-from gateway.store.cows import add_cow, find_cow, present_cows
+from gateway.store.cows import add_cow, find_cow, find_groups, present_cows
 from gateway.store.database import open_database
 from gateway.store.outbox import summaries_after
 from gateway.store.sensors import current_assignments, sensor_at
@@ -170,3 +170,11 @@ def test_a_bad_row_is_named_and_nothing_is_imported(db, tmp_path, row, cause):
     with pytest.raises(HerdgateError, match=f"line 3: .*{cause}"):
         import_herd(db, file, START)
     assert not present_cows(db)
+
+
+@pytest.mark.parametrize(("first", "second"), [("Bò sữa", "BÒ SỮA"), ("7", "07")])
+def test_no_spelling_of_a_group_leaves_its_cows_out(db, first, second):
+    add_cow(db, "1", START, first)
+    assert add_cow(db, "2", START, second).group == first
+    db.execute("UPDATE cows SET herd_group = ? WHERE name = '2'", (second,))  # as 0.1.0 stored it
+    assert find_groups(db, [first]) == {first, second}
