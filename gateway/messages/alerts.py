@@ -176,10 +176,7 @@ _HEAT_ADVICE = {
 def seen(alert: Alert, zone: tzinfo) -> str:
     """Returns what was seen, against what is normal, with times in the farm's zone."""
     with for_audience(audience()._replace(zone=zone)):
-        text = alert.saved_seen or _SEEN[alert.kind](alert)
-        if alert.values.get("rumination_estimated") and _names_rumination(alert):
-            return text + " " + _("That is estimated rumination, from the size of her movements.")
-        return text
+        return _with_estimate_note(alert.saved_seen or _SEEN[alert.kind](alert), alert)
 
 
 def seen_on_card(alert: Alert, zone: tzinfo) -> str:
@@ -199,7 +196,8 @@ def seen_on_card(alert: Alert, zone: tzinfo) -> str:
     if values["observed_h"] < 24:
         text = N_("In {observed_h} observed hours of the 24 to {until:time} she {falls:list}.")
     with for_audience(audience()._replace(zone=zone)):
-        return _(text, until=alert.updated, falls=falls, observed_h=values["observed_h"])
+        text = _(text, until=alert.updated, falls=falls, observed_h=values["observed_h"])
+        return _with_estimate_note(text, alert)
 
 
 def advice(alert: Alert, zone: tzinfo) -> str:
@@ -221,9 +219,13 @@ def best_hours(alert: Alert, zone: tzinfo) -> str | None:
         return _("Best from {best:time} to {best_until:time}.", **_best_times(alert))
 
 
-def _names_rumination(alert: Alert) -> bool:
+def _with_estimate_note(text: str, alert: Alert) -> str:
+    """Returns the text, with a sentence more if the rumination in it is a beacon's estimate."""
     values = alert.values
-    return "rumination" in (*values, values.get("measure")) or "ruminating_min" in values
+    named = "rumination" in (*values, values.get("measure")) or "ruminating_min" in values
+    if named and values.get("rumination_estimated"):
+        return text + " " + _("That is estimated rumination, from the size of her movements.")
+    return text
 
 
 def _best_times(alert: Alert) -> dict[str, int]:
