@@ -21,7 +21,7 @@ ATTENTION = "icarAttentionEventResource"
 WHOLE_HOUR_MIN = 59.0  # a few lost packets do not make an hour incomplete
 EPOCH = datetime.fromtimestamp(0, UTC)
 
-# By kind, the category and cause; the more particular signs in SIGNS come first.
+# These are ICAR's category and cause for each kind of alert. CAUSES has more particular ones.
 KINDS = {
     "health": ("Health", "Health"),
     "calving": ("Reproduction", "Parturition"),
@@ -117,11 +117,13 @@ def _heat(alert: Alert) -> Json:
 
 
 def _attention(alert: Alert) -> Json:
-    category, cause = KINDS[alert.kind]
+    category, usual_cause = KINDS[alert.kind]
+    # An alert against her past or her peers names what fell among its values.
+    sign = "fresh" if "days_fresh" in alert.values else alert.values.get("measure", alert.cause)
     usual_priority = "Informational" if alert.cow_id is None else "Normal"
     return {
         "category": category,
-        "causes": [CAUSES.get((alert.kind, alert.cause), cause)],
+        "causes": [CAUSES.get((alert.kind, sign), usual_cause)],
         "priority": "Urgent" if alert.urgent else usual_priority,
         "deviceAttentionScore": alert.strength,
         "alertEndDateTime": alert.closed and iso_time(alert.closed),

@@ -153,3 +153,12 @@ async def test_a_collection_that_the_server_lacks_is_named_and_can_be_left_out(f
     assert "attention-events: HTTP 404" in (await send(farm, server))[0]
     assert await send(farm, server, collections=["heats"]) == []
     assert {resource["resourceType"] for resource in server.kept} == {"icarReproHeatEventResource"}
+
+
+async def test_a_lasting_illness_is_sent_with_its_sign(farm, server):
+    farm.alert("a", cause="past", values={"measure": "eating"})
+    farm.alert("b", cause="peers", values={"measure": "rumination"})
+    farm.alert("c", cause="peers", values={"measure": "rumination", "days_fresh": 2})
+    assert await send(farm, server) == []
+    causes = [cause for resource in server.kept for cause in resource["causes"]]
+    assert causes == ["EatingLess", "LowerRumination", "PostParturitionRisk"]
