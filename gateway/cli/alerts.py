@@ -13,6 +13,7 @@ from gateway.cli.output import print_table, say
 
 if TYPE_CHECKING:
     from gateway.alerts.alert import Alert, Verdict
+    from gateway.store.database import Database
 
 commands = typer.Typer()
 alerts = typer.Typer()
@@ -66,7 +67,7 @@ def show(
     from gateway.services.clock import Clock
     from gateway.services.coverage import why_not_watching
     from gateway.store.alerts import alerts_during, attention_list, unwatched_cows
-    from gateway.store.cows import all_cows, cows_named, find_cow
+    from gateway.store.cows import all_cows, find_any_cow
     from gateway.store.metadata import farm_zone
     from gateway.store.status import last_status
 
@@ -75,7 +76,7 @@ def show(
     if days:
         listed = alerts_during(db, Clock().require_now(db) - days * 86400)
     if cow:
-        cow_id = (cows_named(db, cow) or [find_cow(db, cow)])[0].id
+        cow_id = find_any_cow(db, cow).id
         listed = [alert for alert in listed if alert.is_about(cow_id)]
     zone, names = farm_zone(db), {number: each.name for number, each in all_cows(db).items()}
     print_alerts(listed, names, zone, lambda moment: iso_time(moment, zone))
@@ -90,12 +91,11 @@ def unwatched(
     context: typer.Context, config: ConfigOption = None, data_dir: DataDirOption = None
 ) -> None:
     """List the cows that are not being watched, and why."""
-    from gateway.cli.farm import open_farm
     from gateway.messages.unwatched import why_unwatched
     from gateway.store.alerts import unwatched_cows
     from gateway.store.cows import present_cows
 
-    db = open_farm(config or context.obj[0], data_dir or context.obj[1])
+    db = _open_farm(context, config, data_dir)
     reasons = unwatched_cows(db)
     rows = (
         (cow.name, why_unwatched(reasons[cow.id])) for cow in present_cows(db) if cow.id in reasons
@@ -113,11 +113,10 @@ def record(
     data_dir: DataDirOption = None,
 ) -> None:
     """Show how many alerts of each kind were confirmed and dismissed on this farm."""
-    from gateway.cli.farm import open_farm
     from gateway.services.clock import Clock
     from gateway.store.alerts import track_records
 
-    db = open_farm(config or context.obj[0], data_dir or context.obj[1])
+    db = _open_farm(context, config, data_dir)
     records = track_records(db, Clock().require_now(db) - days * 86400 if days else 0)
     rows = ((kind, *counts, counts.right_percent) for kind, counts in records.items())
     print_table(("kind", "raised", "confirmed", "dismissed", "right_percent"), rows)
@@ -131,7 +130,7 @@ def confirm(
     data_dir: DataDirOption = None,
 ) -> None:
     """Say that an alert was right. It moves to the end of the list."""
-    _give_verdict(alert_id, "confirmed", config or context.obj[0], data_dir or context.obj[1])
+    _give_verdict(alert_id, "confirmed", _open_farm(context, config, data_dir))
 
 
 @alerts.command()
@@ -142,13 +141,20 @@ def dismiss(
     data_dir: DataDirOption = None,
 ) -> None:
     """Take an alert off the list for the rest of its episode."""
-    _give_verdict(alert_id, "dismissed", config or context.obj[0], data_dir or context.obj[1])
+    _give_verdict(alert_id, "dismissed", _open_farm(context, config, data_dir))
 
 
-def _give_verdict(
-    alert_id: str, verdict: "Verdict", config: Path | None, data_dir: Path | None
-) -> None:
+def _open_farm(context: typer.Context, config: Path | None, data_dir: Path | None) -> "Database":
+    """Opens the farm for a subcommand, whose options may also stand before its name."""
     from gateway.cli.farm import open_farm
+
+    outer_config, outer_data_dir = context.obj
+    source = context.get_parameter_source("config")
+    is_typed = source is not None and source.name == "COMMANDLINE"  # and not from the environment
+    return open_farm(config if is_typed else outer_config, data_dir or outer_data_dir)
+
+
+def _give_verdict(alert_id: str, verdict: "Verdict", db: "Database") -> None:
     from gateway.messages.alerts import seen
     from gateway.services.clock import Clock
     from gateway.store.alerts import give_verdict
@@ -156,7 +162,6 @@ def _give_verdict(
     from gateway.store.journal import author
     from gateway.store.metadata import farm_zone
 
-    db = open_farm(config, data_dir)
     with transaction(db):
         alert = give_verdict(db, alert_id, verdict, Clock().now(db) or 0, author.get())
     say(f"{verdict.capitalize()}: {seen(alert, farm_zone(db))}")

@@ -1,19 +1,15 @@
 """Defines `herdgate calendar`, which enters calvings, services, pregnancies and other events."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from gateway.cli.imports import DryRunOption, HerdFileArgument, run_import
-from gateway.cli.options import ConfigOption, DataDirOption
+from gateway.cli.options import ConfigOption, CowArgument, DataDirOption
 from gateway.cli.output import print_table, say
 from gateway.errors import HerdgateError
 from gateway.herd.calendar import EVENT_KINDS, NOT_AN_EVENT, EventKind, event_kind
 from gateway.recordings.options import ColumnOption, DayFirstOption
-
-if TYPE_CHECKING:
-    from gateway.store.database import Database
 
 commands = typer.Typer()
 calendar = typer.Typer(help="The cows' calendars, which shape their alerts.", no_args_is_help=True)
@@ -28,7 +24,7 @@ EventId = Annotated[int, typer.Argument(metavar="ID", help="As `calendar list` s
 
 @calendar.command()
 def add(
-    cow: Annotated[str, typer.Argument(help="Her number or name.")],
+    cow: CowArgument,
     event: Annotated[str, typer.Argument(help=EVENT_HELP)],
     date: Annotated[str | None, typer.Argument(help=f"{DATE_HELP} Default: today.")] = None,
     text: TextOption = None,
@@ -36,17 +32,17 @@ def add(
     data_dir: DataDirOption = None,
 ) -> None:
     """Enter an event. A cow that has left is retired."""
-    from gateway.cli.farm import typed_day
+    from gateway.cli.farm import farm_now, open_farm, typed_day
     from gateway.services.events import record_event
-    from gateway.store.cows import cow_index, cows_named, find_cow
+    from gateway.store.cows import cow_index, find_any_cow
 
     kind = _kind(event)
     if kind == "due" and date is None:
         raise HerdgateError("Give the date on which she is due, like 2027-03-31.")
-    db, now = _open(config, data_dir)
+    db = open_farm(config, data_dir)
     day = typed_day(db, date or "today")
-    her = cow_index(db).on(cow, day) or (cows_named(db, cow) or [find_cow(db, cow)])[0]
-    added = record_event(db, her, kind, day, now, text or "")
+    her = cow_index(db).on(cow, day) or find_any_cow(db, cow)
+    added = record_event(db, her, kind, day, farm_now(db), text or "")
     who = her.name if her.left is None else f"{her.name} (the cow {her.uid}, who has left)"
     say(f"{who}: {kind} {day}{'' if added else ' was already entered'}.")
 
@@ -61,14 +57,14 @@ def correct(
     data_dir: DataDirOption = None,
 ) -> None:
     """Change an event's date, kind or text."""
-    from gateway.cli.farm import typed_day
+    from gateway.cli.farm import farm_now, open_farm, typed_day
     from gateway.services.events import correct_event
 
     if not event and not date and text is None:
         raise HerdgateError("Say what to change, with --date, --event or --text.")
-    db, now = _open(config, data_dir)
+    db = open_farm(config, data_dir)
     kind, day = _kind(event) if event else None, typed_day(db, date) if date else None
-    new = correct_event(db, event_id, now, kind, day, text)
+    new = correct_event(db, event_id, farm_now(db), kind, day, text)
     say(f"Event {new.id} is now {new.kind} {new.day}.")
 
 
@@ -94,10 +90,10 @@ def list_(
     """Show the events, in a form that `import` and `backtest --calendar` read."""
     from gateway.cli.farm import open_farm
     from gateway.store.calendar import list_events
-    from gateway.store.cows import all_cows, cows_named, find_cow
+    from gateway.store.cows import all_cows, find_any_cow
 
     db = open_farm(config, data_dir)
-    events = list_events(db, (cows_named(db, cow) or [find_cow(db, cow)])[0].id if cow else None)
+    events = list_events(db, find_any_cow(db, cow).id if cow else None)
     cows = all_cows(db)
     rows = ((cows[e.cow_id].name, e.day, e.kind, e.id, e.text, e.author) for e in events)
     print_table(("cow", "date", "event", "id", "text", "author"), rows)
@@ -116,14 +112,6 @@ def import_(
     from gateway.cli.farm import open_farm
 
     run_import(open_farm(config, data_dir), file, "calendar", column, day_first, dry_run)
-
-
-def _open(config: Path | None, data_dir: Path | None) -> tuple["Database", float]:
-    from gateway.cli.farm import open_farm
-    from gateway.services.clock import Clock
-
-    db = open_farm(config, data_dir)
-    return db, Clock().require_now(db)
 
 
 def _kind(typed: str) -> EventKind:

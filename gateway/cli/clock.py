@@ -79,14 +79,14 @@ def date(
     data_dir: DataDirOption = None,
 ) -> None:
     """Add an undated period to the cows' records, by saying when it ended."""
-    from gateway.cli.farm import moment, open_farm
+    from gateway.cli.farm import open_farm, typed_time
     from gateway.herd.days import iso_time
     from gateway.services.clock import Clock
     from gateway.services.time_setting import date_by_hand
     from gateway.store.metadata import farm_zone
 
     db = open_farm(config, data_dir)
-    until, zone = moment(db, ended), farm_zone(db)
+    until, zone = typed_time(db, ended), farm_zone(db)
     began = date_by_hand(db, Clock(), period, until, wait=True)
     say(f"Period {period} is filed from {iso_time(began, zone)} to {iso_time(until, zone)}.")
 

@@ -25,7 +25,7 @@ def assign(
     data_dir: DataDirOption = None,
 ) -> None:
     """Put a sensor on a cow, or move it to her. With --since, its summaries move too."""
-    from gateway.cli.farm import moment, open_farm
+    from gateway.cli.farm import open_farm, typed_time
     from gateway.herd.days import iso_time
     from gateway.services.roster import assign_sensor, next_wearing
     from gateway.store.cows import find_cow
@@ -33,7 +33,7 @@ def assign(
 
     db = open_farm(config, data_dir)
     her = find_cow(db, cow)
-    at = moment(db, since)
+    at = typed_time(db, since)
     sensor = assign_sensor(db, her, address, kind, placement, at)
     what = f"the sensor {sensor.address} on her {placement}"  # Its kind may not be known yet.
     if (worn := next_wearing(db, sensor, at)) and worn.until:
@@ -53,11 +53,11 @@ def remove(
     data_dir: DataDirOption = None,
 ) -> None:
     """Take a sensor off its cow, or stop listening to a thermometer."""
-    from gateway.cli.farm import moment, open_farm
+    from gateway.cli.farm import open_farm, typed_time
     from gateway.services.roster import remove_sensor
 
     db = open_farm(config, data_dir)
-    remove_sensor(db, address, moment(db, since))
+    remove_sensor(db, address, typed_time(db, since))
     say(f"{address} is out of use.")
 
 

@@ -42,14 +42,14 @@ def add(
     data_dir: DataDirOption = None,
 ) -> None:
     """Add a cow, and perhaps her collar."""
-    from gateway.cli.farm import moment, open_farm
+    from gateway.cli.farm import farm_now, open_farm, typed_time
     from gateway.services.entries import entry
     from gateway.services.roster import assign_sensor
     from gateway.store.cows import add_cow, update_cows
 
     db = open_farm(config, data_dir, create=True)
-    at = moment(db, since)
-    with entry(db, "cow add", cow, moment(db, None)):
+    at = typed_time(db, since)
+    with entry(db, "cow add", cow, farm_now(db)):
         added = add_cow(db, cow, at, group, ear_tag)
         update_cows(db, [_with_details(db, added, born, lactation)], at)
         if collar:
@@ -112,7 +112,7 @@ def edit(
     data_dir: DataDirOption = None,
 ) -> None:
     """Change her details. An empty group, ear tag or birth date removes it."""
-    from gateway.cli.farm import moment, open_farm
+    from gateway.cli.farm import farm_now, open_farm
     from gateway.services.roster import edit_cow
     from gateway.store.cows import find_cow
     from gateway.store.database import transaction
@@ -127,7 +127,7 @@ def edit(
             group=her.group if group is None else group,
             ear_tag=her.ear_tag if ear_tag is None else ear_tag,
         )
-        edit_cow(db, _with_details(db, changed, born, lactation), moment(db, None))
+        edit_cow(db, _with_details(db, changed, born, lactation), farm_now(db))
     say(f"Changed cow {changed.name}.")
 
 
@@ -139,13 +139,13 @@ def retire(
     data_dir: DataDirOption = None,
 ) -> None:
     """Enter that she has left. Her history is kept, and her number and sensors become free."""
-    from gateway.cli.farm import moment, open_farm
+    from gateway.cli.farm import open_farm, typed_time
     from gateway.services.roster import retire_cow
     from gateway.store.cows import find_cow
 
     db = open_farm(config, data_dir)
     her = find_cow(db, cow)
-    retire_cow(db, her, moment(db, since))
+    retire_cow(db, her, typed_time(db, since))
     say(f"Retired cow {her.name}. If that was a mistake: herdgate cow readmit {her.uid}")
 
 
@@ -155,10 +155,10 @@ def readmit(cow: CowArgument, config: ConfigOption = None, data_dir: DataDirOpti
     from gateway.cli.farm import open_farm
     from gateway.services.events import readmit_cow
     from gateway.services.roster import sensors_note
-    from gateway.store.cows import cows_named, find_cow
+    from gateway.store.cows import find_any_cow
 
     db = open_farm(config, data_dir)
-    her = (cows_named(db, cow) or [find_cow(db, cow)])[0]
+    her = find_any_cow(db, cow)
     readmit_cow(db, her)
     say(f"Cow {her.name} is in the herd again.{sensors_note(db, her.id)}")
 

@@ -74,7 +74,6 @@ def demo(
 ) -> None:
     """Run the gateway on a simulated herd. Needs no radio, broker or settings."""
     import logging
-    import math
     import signal
     import tempfile
     import time
@@ -102,8 +101,6 @@ def demo(
         raise HerdgateError("--placement, --column, --units and --day-first go with --replay.")
     if data_dir and data_dir.is_file():
         raise HerdgateError(f"{data_dir} is a file. --data-dir takes a folder.")
-    if math.isnan((hours or 0) + (history_days or 0)):
-        raise HerdgateError("--hours and --history-days take numbers.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # tidy up, even before it runs
     start_logging(logging.WARNING)
     page_log.setLevel(logging.INFO)

@@ -37,9 +37,14 @@ def open_farm(config: Path | None, data_dir: Path | None, *, create: bool = Fals
     return db
 
 
-def moment(db: Database, typed: str | None) -> float:
+def farm_now(db: Database) -> float:
+    """Returns the time, or raises an error for the user if the gateway does not know it."""
+    return Clock().require_now(db)
+
+
+def typed_time(db: Database, typed: str | None) -> float:
     """Returns the time that was typed in the farm's zone, or else now. The future is refused."""
-    now = Clock().require_now(db)
+    now = farm_now(db)
     if typed is None:
         return now
     from gateway.recordings.times import parse_time
@@ -52,7 +57,7 @@ def moment(db: Database, typed: str | None) -> float:
 
 def today(db: Database) -> date:
     """Returns the farm's date."""
-    return local_day(Clock().require_now(db), farm_zone(db))
+    return local_day(farm_now(db), farm_zone(db))
 
 
 def typed_day(db: Database, typed: str) -> date:

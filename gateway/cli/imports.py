@@ -30,7 +30,7 @@ def run_import(
     sensor_kind: str | None = None,
 ) -> None:
     """Imports a file, and says what it changed and what it passed over."""
-    from gateway.cli.farm import moment
+    from gateway.cli.farm import farm_now
     from gateway.recordings.options import table_format
     from gateway.services.herd_columns import COLUMNS
     from gateway.services.herd_file import read_herd_file
@@ -39,9 +39,7 @@ def run_import(
     from gateway.store.metadata import farm_zone
 
     file = read_herd_file(path, table_format(column, farm_zone(db).key, day_first, COLUMNS))
-    report = import_file(
-        db, file, scope, moment(db, None), sensor_kind=sensor_kind, dry_run=dry_run
-    )
+    report = import_file(db, file, scope, farm_now(db), sensor_kind=sensor_kind, dry_run=dry_run)
     if report.not_in_herd and not (report.known or report.events_known or report.events_added):
         names = ", ".join(report.not_in_herd[:10])
         raise HerdgateError(

@@ -31,7 +31,7 @@ def work_list(
     data_dir: DataDirOption = None,
 ) -> None:
     """Show a work list, such as the cows that are due a pregnancy check."""
-    from gateway.cli.farm import moment, open_farm
+    from gateway.cli.farm import farm_now, open_farm
     from gateway.services.work_lists import LISTS, WorkLists
     from gateway.store.cows import find_groups
 
@@ -39,7 +39,7 @@ def work_list(
     if key and key not in LISTS:
         raise HerdgateError(f"There is no list {name!r}. The lists are: {', '.join(LISTS)}.")
     db = open_farm(config, data_dir)
-    lists = WorkLists(db, moment(db, None), _limits(config), find_groups(db, group or ()))
+    lists = WorkLists(db, farm_now(db), _limits(config), find_groups(db, group or ()))
     if key:
         _print_rows(LISTS[key].columns, lists.rows(key))
     else:

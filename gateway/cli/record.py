@@ -16,14 +16,15 @@ def record(
         list[str] | None, typer.Argument(help="With none, lists the recordings.")
     ] = None,
     hours: Annotated[
-        float | None, typer.Option(min=0, max=87_600, help="Default: until --stop.")
+        float | None,
+        typer.Option(min=0, max=87_600, help="Default: until --stop."),
     ] = None,
     stop: Annotated[bool, typer.Option("--stop", help="Stop these cows', or everyone's.")] = False,
     config: ConfigOption = None,
     data_dir: DataDirOption = None,
 ) -> None:
     """Have the running gateway keep these cows' raw samples."""
-    from gateway.cli.farm import find_data_dir, moment
+    from gateway.cli.farm import farm_now, find_data_dir
     from gateway.herd.days import iso_time
     from gateway.store import recordings
     from gateway.store.cows import all_cows, find_cow
@@ -32,7 +33,7 @@ def record(
 
     folder = find_data_dir(config, data_dir)
     db = open_database(folder)
-    now, zone = moment(db, None), farm_zone(db)
+    now, zone = farm_now(db), farm_zone(db)
     with transaction(db):
         for cow in [find_cow(db, name) for name in cows or ()]:
             if stop:

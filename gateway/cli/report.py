@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from gateway.cli.options import ConfigOption, DataDirOption
+from gateway.cli.options import ConfigOption, DataDirOption, GroupsOption
 from gateway.cli.output import print_table
 
 commands = typer.Typer()
@@ -16,9 +16,7 @@ SHOWN_ON_A_TERMINAL = 11  # more columns would not fit; CSV has them all
 @commands.command()
 def report(
     cow: Annotated[str | None, typer.Option(metavar="NAME", help="Only this cow.")] = None,
-    group: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Only this group. It may be repeated.")
-    ] = None,
+    group: GroupsOption = None,
     first: Annotated[
         str | None, typer.Option("--from", metavar="DATE", help="Like 2027-03-01, or today.")
     ] = None,

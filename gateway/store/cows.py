@@ -84,6 +84,11 @@ def find_cow(db: Database, name: str) -> Cow:
     )
 
 
+def find_any_cow(db: Database, name: str) -> Cow:
+    """Returns the cow that is meant, as `find_cow` does, or else the last such cow that left."""
+    return next(iter(cows_named(db, name)), None) or find_cow(db, name)
+
+
 def group_names(db: Database) -> list[str]:
     """Returns the groups that hold a cow now, with "Pen 9" before "Pen 10"."""
     query = "SELECT DISTINCT herd_group FROM cows WHERE left_at IS NULL AND herd_group IS NOT NULL"

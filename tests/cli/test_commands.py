@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import gateway
-from gateway.cli.farm import moment, typed_day
+from gateway.cli.farm import typed_day, typed_time
 from gateway.errors import HerdgateError
 from gateway.simulator.cow import SimulatedCow
 from gateway.store.database import open_database
@@ -137,10 +137,11 @@ def test_today_and_yesterday_may_be_typed(tmp_path, monkeypatch):
     )
     assert typed_day(db, "Yesterday") == yesterday.date()
     assert (
-        moment(db, "yesterday 14:00") == yesterday.replace(hour=14, minute=0, second=0).timestamp()
+        typed_time(db, "yesterday 14:00")
+        == yesterday.replace(hour=14, minute=0, second=0).timestamp()
     )
     with pytest.raises(HerdgateError, match='like "today 09:30"'):
-        moment(db, "09:30")
+        typed_time(db, "09:30")
 
 
 def test_the_version():
@@ -156,3 +157,11 @@ def test_a_command_that_only_reads_the_farm_starts_without_numpy(tmp_path):
     imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert "gateway.services.reports" in imported
     assert "numpy" not in imported
+
+
+def test_settings_named_before_a_subcommand_overrule_the_environments(tmp_path):
+    herdgate("cow", "add", 7, "--data-dir", tmp_path)
+    (tmp_path / "farm.toml").write_text('data_dir = "."')
+    environment = os.environ | {"HERDGATE_CONFIG": str(tmp_path / "missing.toml")}
+    rows = herdgate("alerts", "--config", tmp_path / "farm.toml", "unwatched", env=environment)
+    assert [row["cow"] for row in rows] == ["7"]
