@@ -19,9 +19,9 @@ from gateway.alerts.parameters import FITTED, Parameters
 from gateway.alerts.settings import AlertSettings
 from gateway.backtest.run import backtest
 from gateway.herd.calendar import Event
+from gateway.herd.days import day_span, local_day
 from gateway.simulator.events import Illness
 from gateway.simulator.history import SimulatedHistory
-from gateway.simulator.routine import local_date, midnight
 from gateway.simulator.scenario import FIRST_DAY
 
 COWS, DAYS, LEARNING_DAYS, NEW_MODEL_DAY = 300, 50, 7, 36
@@ -45,7 +45,7 @@ class Trial:
 
 def make_trial(seed: int) -> Trial:
     """Returns a herd in which odd cows fall ill within a day of what changes for them."""
-    random, start = np.random.default_rng((seed, 9)), midnight(FIRST_DAY, UTC)
+    random, start = np.random.default_rng((seed, 9)), day_span(FIRST_DAY, UTC)[0]
     stories = {cow: STORIES[cow // 2 % len(STORIES)] for cow in range(1, COWS + 1)}
     changed_at = start + DAY_S * random.uniform(14, 28, COWS + 1)
     events, entries = [], []
@@ -53,7 +53,7 @@ def make_trial(seed: int) -> Trial:
         if story == "new model":
             changed_at[cow] = start + NEW_MODEL_DAY * DAY_S
         if story == "drying off":
-            entries.append(Event(cow, local_date(changed_at[cow], UTC), "dried-off"))
+            entries.append(Event(cow, local_day(changed_at[cow], UTC), "dried-off"))
         if cow % 2:
             drop, days, allowed_days = SHAPES[story]
             onset = changed_at[cow] + DAY_S * random.random()

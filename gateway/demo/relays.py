@@ -93,14 +93,14 @@ async def running(settings: Settings, relays: Mapping[str, Relay]) -> AsyncItera
 async def _through_broker(
     settings: Settings, broker: RelaysSettings, relays: Mapping[str, Relay], network: NetworkThread
 ) -> RelayTransport:
-    line = _HeldTransport(settings, broker, network)
+    transport = _HeldTransport(settings, broker, network)
     others = [
         relay_endpoint(settings, RelaySettings(url=broker.url, name=name), relay, follow=False)
         for name, relay in relays.items()
     ]
     for name, end in zip(relays, others, strict=True):
         network.keep_running(f"relay {name}", end.run)
-    ends = [line.end, *others]
+    ends = [transport.end, *others]
 
     async def signed_in() -> None:
         while not all(end.connected.is_set() for end in ends):
@@ -110,4 +110,4 @@ async def _through_broker(
             await asyncio.sleep(0.01)
 
     await asyncio.to_thread(network.submit(signed_in()).result)
-    return line
+    return transport

@@ -53,42 +53,43 @@ def run_demo(
         advertised = collars[0].kind.link == "advertising"
         pis = 1 + (len(settings.relays.names) if settings.relays else 0)
         new_adapter = SimulatedAdapter.quick if live else SimulatedAdapter
-        barn = SimulatedAir(
+        air = SimulatedAir(
             collars,
             [new_adapter(slots=slots, collisions=advertised) for _ in range(pis)],
             seed=seed,
             started_at=began,
         )
-        unsent = runner.run(_run_farm(settings, herd, barn, clock, seed))
+        unsent = runner.run(_run_farm(settings, herd, air, clock, seed))
         if not live and (ran_s := runner.get_loop().time()) < herd.length_s:
             say(f"Stopped early, after {ran_s / 3600:.2f} of {herd.length_s / 3600:.2f} hours.")
         return unsent
 
 
 async def _run_farm(
-    settings: Settings, herd: DemoHerd, barn: SimulatedAir, clock: Clock, seed: int
+    settings: Settings, herd: DemoHerd, air: SimulatedAir, clock: Clock, seed: int
 ) -> list[str]:
     """Runs a Pi for each simulated adapter. The first is the gateway, and the rest are relays."""
     live = herd.length_s == math.inf
-    radios = [Radio(settings.radio, SimulatedBluetooth(barn, [each])) for each in barn.adapters]
+    radios = [Radio(settings.radio, SimulatedBluetooth(air, [each])) for each in air.adapters]
     async with AsyncExitStack() as stack:
-        line = None
+        transport = None
         if settings.relays:
             from gateway.demo.relays import roaming, running
             from gateway.relay.service import Relay
 
-            for pi, adapter in enumerate(barn.adapters):
+            for pi, adapter in enumerate(air.adapters):
                 adapter.rssi = roaming(pi, len(radios), seed)
             spools = Path(stack.enter_context(TemporaryDirectory(prefix="herdgate-relays-")))
             relays = {
                 name: Relay(spools / name, RELAY_SPOOL_MB, radio, clock)
                 for name, radio in zip(sorted(settings.relays.names), radios[1:], strict=True)
             }
-            line = await stack.enter_async_context(running(settings, relays))
-        daemon = Daemon(settings, radios[0], clock, transport=line)
+            transport = await stack.enter_async_context(running(settings, relays))
+        daemon = Daemon(settings, radios[0], clock, transport=transport)
         companion = show_herd(settings, clock) if live else _run_to_end(herd, radios, settings)
         await _run_with_task(daemon, companion, flush=not live)
-        return [*daemon.unsent, *map(problem_text, line.problems() if line and not live else [])]
+        problems = transport.problems() if transport and not live else []
+        return [*daemon.unsent, *map(problem_text, problems)]
 
 
 async def _run_with_task(

@@ -112,9 +112,8 @@ class BrokerClient:
         self._unread: deque[MqttMessage] = deque()
         self._changed = asyncio.Event()
         self._received = asyncio.Event()
-        self._send_lock = (
-            asyncio.Lock()
-        )  # first come, first served: an alert slips into a long batch
+        # The lock is taken in turn, so an alert slips into a long batch.
+        self._send_lock = asyncio.Lock()
         client.max_inflight_messages = 0  # paho's own queue is searched at every answer
         client.on_connect, client.on_disconnect = self._on_connect, self._on_disconnect
         client.on_publish, client.on_message = self._on_publish, self._on_message

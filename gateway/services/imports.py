@@ -86,7 +86,7 @@ class _Import:
     ) -> None:
         self._db, self._file, self._scope, self._now = db, file, scope, now
         self._sensor_kind, self._today = sensor_kind, local_day(now, farm_zone(db))
-        unread = [file.columns.get(name) for name in _HERD_COLUMNS if scope == "calendar"]
+        unread = [file.columns.get(name) for name in _HERD_COLUMNS] if scope == "calendar" else []
         self._report = ImportReport(
             unknown_events=file.unknown_events.copy(),
             unread_columns=[*file.unread_headings, *filter(None, unread)],

@@ -154,7 +154,7 @@ def _packet_losses(status: GatewayStatus) -> str:
 
 
 def _relays(db: Database, status: GatewayStatus) -> Iterator[tuple[str, str]]:
-    """Yields a row for each relay, and one for the cows near each Pi, which a problem leaves be."""
+    """Yields a row for each relay, and a row for the cows that each Pi heard last."""
     if not status.relays:
         return
     for name, relay in status.relays.items():

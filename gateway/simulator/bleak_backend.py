@@ -23,12 +23,12 @@ class SimulatedBluetooth:
     """One Pi's Bluetooth stack for `Radio`, with the given adapters or else all of them."""
 
     def __init__(
-        self, barn: SimulatedAir, adapters: Iterable[SimulatedAdapter] | None = None
+        self, air: SimulatedAir, adapters: Iterable[SimulatedAdapter] | None = None
     ) -> None:
-        self.barn = barn
-        self._plugged_in = barn.adapters if adapters is None else list(adapters)
+        self.air = air
+        self._plugged_in = air.adapters if adapters is None else list(adapters)
         self.scanner = partial(BleakScanner, backend=_Scanner, bluetooth=self)
-        self.client = partial(BleakClient, backend=_Client, barn=barn)
+        self.client = partial(BleakClient, backend=_Client, air=air)
 
     def adapter(self, name: str) -> SimulatedAdapter:
         """Returns the adapter of that name, or fails as bleak does."""
@@ -68,14 +68,14 @@ class _Scanner(BaseBleakScanner):
     def __init__(self, callback: Any, uuids: Any, scanning_mode: str, **options: Any) -> None:
         super().__init__(callback, uuids)
         bluetooth: SimulatedBluetooth = options["bluetooth"]
-        self._barn, self._passive = bluetooth.barn, scanning_mode == "passive"
+        self._air, self._passive = bluetooth.air, scanning_mode == "passive"
         self._adapter = bluetooth.adapter(options["bluez"].get("adapter", "hci0"))
         self._scan: Scan | None = None
 
     async def start(self) -> None:
         self.seen_devices = {}
         with _as_bleak_errors():
-            self._scan = self._barn.scan(self._adapter, self._heard, passive=self._passive)
+            self._scan = self._air.scan(self._adapter, self._heard, passive=self._passive)
 
     async def stop(self) -> None:
         if self._scan:
@@ -94,7 +94,7 @@ class _Scanner(BaseBleakScanner):
 class _Client(BaseBleakClient):
     def __init__(self, device: BLEDevice, **options: Any) -> None:
         super().__init__(device, **options)
-        self._barn: SimulatedAir = options["barn"]
+        self._air: SimulatedAir = options["air"]
         self._adapter: SimulatedAdapter = device.details
         self._connection: Connection | None = None
 
@@ -109,7 +109,7 @@ class _Client(BaseBleakClient):
     async def connect(self, pair: bool, **options: Any) -> None:
         with _as_bleak_errors():
             async with asyncio.timeout(self._timeout):
-                self._connection = await self._barn.connect(self._adapter, self.address, self._lost)
+                self._connection = await self._air.connect(self._adapter, self.address, self._lost)
         self.services = _services(self._connection.device.kind)
 
     async def disconnect(self) -> None:

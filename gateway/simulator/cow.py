@@ -14,10 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gateway.behaviour.labels import Behaviour, Posture
+from gateway.herd.days import local_day
 from gateway.simulator import textures
 from gateway.simulator.events import FAULT_CODES, SimulatedEvent, simulate_day
 from gateway.simulator.motion import Motion
-from gateway.simulator.routine import LEG_LYING_MG, LEG_MG, Routine, SimulatedDay, local_date
+from gateway.simulator.routine import LEG_LYING_MG, LEG_MG, Routine, SimulatedDay
 from gateway.simulator.textures import Texture
 
 Signal = NDArray[np.float32]
@@ -116,7 +117,7 @@ class SimulatedCow:
         for cached in self._days:
             if cached[0].start <= utc_s < cached[0].end:
                 return cached
-        day = simulate_day(self._routine, local_date(utc_s, self._routine.zone), self._events)
+        day = simulate_day(self._routine, local_day(utc_s, self._routine.zone), self._events)
         bouts_so_far = np.diff(day.lying[0], prepend=False).cumsum(dtype=np.uint8) // 2
         self._days = [(day, bouts_so_far), *self._days[:1]]
         return self._days[0]

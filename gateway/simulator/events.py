@@ -6,7 +6,7 @@ UTC seconds, and cows are named by their numbers.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date, datetime, tzinfo
+from datetime import date
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -266,42 +266,6 @@ class HerdChange(SimulatedEvent):
         cow_day.shorten_bouts(Behaviour.RUMINATING, less_cud * level)
         cow_day.shorten_bouts(Behaviour.EATING, less_feed * level)
         cow_day.raise_activity(1 + more_active * level)
-
-
-@dataclass(frozen=True, kw_only=True)
-class HotWeather(SimulatedEvent):
-    """At 32 °C the herd lies three hours a day less; the fall in rumination is assumed."""
-
-    kind = "heat-stress"
-    hours: float = 72.0
-    peak_c: float = 32.0
-
-    def warming_c(self, times: Floats) -> Floats:
-        """Returns how much warmer than usual the barn is at those times."""
-        ramp_s = min(6, self.hours / 2) * HOUR_S
-        corners = (self.start, self.start + ramp_s, self.end - ramp_s, self.end)
-        return np.interp(times, corners, (0, 1, 1, 0)) * (self.peak_c - MILD_PEAK_C)
-
-    def apply(self, cow_day: CowDay) -> None:
-        """Makes her lie, ruminate and eat less."""
-        stress = ((MILD_PEAK_C + self.warming_c(cow_day.times) - 22) / 10).clip(0, 1.5)
-        cow_day.get_up(0.28 * stress)
-        cow_day.shorten_bouts(Behaviour.RUMINATING, 0.12 * stress)
-        cow_day.shorten_bouts(Behaviour.EATING, 0.1 * stress)
-
-
-MILD_PEAK_C = 17.0  # an ordinary afternoon, well short of heat stress
-
-
-def barn_climate(
-    times: Floats, zone: tzinfo, events: Sequence[SimulatedEvent] = ()
-) -> tuple[Floats, Floats]:
-    """Returns the barn's temperature in °C and relative humidity in percent at those times."""
-    clocks = (datetime.fromtimestamp(at, zone) for at in times.tolist())
-    hours = np.array([clock.hour + clock.minute / 60 for clock in clocks])
-    coolness = (1 - np.cos(2 * np.pi * (hours - 15) / 24)) / 2
-    warming = sum(event.warming_c(times) for event in events if isinstance(event, HotWeather))
-    return MILD_PEAK_C - 8 * coolness + warming, 55 + 25 * coolness
 
 
 def simulate_day(routine: Routine, on: date, events: Sequence[SimulatedEvent]) -> SimulatedDay:

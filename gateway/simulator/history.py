@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from gateway.behaviour.labels import Behaviour
 from gateway.herd.calendar import Event as CalendarEntry
+from gateway.herd.days import local_day
 from gateway.herd.summary import QUARTER_S, Summary
 from gateway.simulator.events import Calving, Mask, SimulatedEvent, simulate_day
 from gateway.simulator.routine import (
@@ -23,7 +24,6 @@ from gateway.simulator.routine import (
     MILKING_HOURS,
     Routine,
     SimulatedDay,
-    local_date,
 )
 
 QUARTER_MIN = QUARTER_S // 60
@@ -75,7 +75,7 @@ class SimulatedHistory:
         entries = list(self.entries)
         for event in self.events:
             if isinstance(event, Calving):
-                born = local_date(event.end, self.zone)
+                born = local_day(event.end, self.zone)
                 error = np.random.default_rng((self.seed, 6, event.cow)).integers(-5, 6)
                 entries.append(CalendarEntry(event.cow, born + timedelta(days=int(error)), "due"))
                 if event.end <= self.end:
@@ -87,7 +87,7 @@ class SimulatedHistory:
         if not self.cows:
             return
         routine = Routine(self.seed, self.cows, self.zone, self.unsteadiness)
-        first, last = local_date(self.start, self.zone), local_date(self.end, self.zone)
+        first, last = local_day(self.start, self.zone), local_day(self.end, self.zone)
         was_lying = self._seen_lying(simulate_day(routine, first - timedelta(days=1), self.events))[
             :, -1:
         ]

@@ -6,12 +6,13 @@ she is the same cow alone as in a herd of a thousand.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date, datetime, time, timedelta, tzinfo
+from datetime import date, tzinfo
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gateway.behaviour.labels import Behaviour
+from gateway.herd.days import day_span
 
 Floats = NDArray[np.float64]
 
@@ -91,7 +92,7 @@ class Routine:
 
     def day(self, on: date) -> SimulatedDay:
         """Returns what the cows do on a date."""
-        start, end = (midnight(on + timedelta(days=n), self.zone) for n in (0, 1))
+        start, end = day_span(on, self.zone)
         noise = self._draw(on.toordinal(), 10)
         totals = self._totals(on, noise[0, :, :5])
         restlessness = self._restlessness + 1.1 * noise[0, :, 6:7]
@@ -161,16 +162,6 @@ class Routine:
             *(chewing - chewing_down, chewing_down, dozing / 2, up, dozing / 2),
         )
         return np.stack(steps, axis=2).reshape(len(totals), -1).clip(min=0)
-
-
-def midnight(on: date, zone: tzinfo) -> int:
-    """Returns when a local date begins, in UTC seconds."""
-    return int(datetime.combine(on, time(), zone).timestamp())
-
-
-def local_date(utc_s: float, zone: tzinfo) -> date:
-    """Returns the local date of a moment."""
-    return datetime.fromtimestamp(utc_s, zone).date()
 
 
 def _distribute(total: Floats, weights: Floats, room: Floats) -> Floats:

@@ -5,8 +5,9 @@ from typing import get_args
 
 import numpy as np
 
+from gateway.herd.calendar import GESTATION, EventKind
 from gateway.herd.calendar import Event as CalendarEntry
-from gateway.herd.calendar import EventKind
+from gateway.herd.days import day_span, local_day
 from gateway.simulator.events import (
     DAY_S,
     HOUR_S,
@@ -20,14 +21,12 @@ from gateway.simulator.events import (
     SimulatedEvent,
 )
 from gateway.simulator.history import SimulatedHistory
-from gateway.simulator.routine import local_date, midnight
 
 FIRST_DAY = date(2025, 1, 6)
 LEARNING_DAYS = 12  # illnesses and herd events wait until every cow has a baseline
 SMALL_GROUP = 15
 IN_HEAT_TOGETHER = 5
 PEN_SIZE = 60
-GESTATION_DAYS = 280
 
 
 def alert_scenario(
@@ -42,8 +41,8 @@ def alert_scenario(
     """
     rng = np.random.default_rng((seed, 8))
     numbers = range(1, cows + 1)
-    start = midnight(FIRST_DAY, zone)
-    end = midnight(FIRST_DAY + timedelta(days=days), zone)
+    start = day_span(FIRST_DAY, zone)[0]
+    end = day_span(FIRST_DAY + timedelta(days=days), zone)[0]
     pens = max(1, round((cows - SMALL_GROUP) / PEN_SIZE))
     groups = {n: "small" if n <= SMALL_GROUP else f"pen {1 + n % pens}" for n in numbers}
     regrouped = tuple(n for n in numbers if groups[n] == "pen 1")
@@ -58,7 +57,7 @@ def alert_scenario(
         return start + DAY_S * (LEARNING_DAYS + rng.uniform(0, spare_days))
 
     def enter(cow: int, days_before: float, event: EventKind) -> None:
-        entries.append(CalendarEntry(cow, local_date(start - days_before * DAY_S, zone), event))
+        entries.append(CalendarEntry(cow, local_day(start - days_before * DAY_S, zone), event))
 
     shapes: tuple[IllnessShape, ...] = get_args(IllnessShape)
     illnesses = 0
@@ -80,7 +79,7 @@ def alert_scenario(
             enter(cow, in_calf_days + 80, "calved")
             enter(cow, in_calf_days, "inseminated")
             enter(cow, in_calf_days - 35, "pregnant")
-            enter(cow, min(in_calf_days - GESTATION_DAYS, -days - 30), "due")
+            enter(cow, min(in_calf_days - GESTATION.days, -days - 30), "due")
         if cow > SMALL_GROUP and rng.random() < 0.3:
             events.append(_illness(cow, some_time(7), shapes[illnesses % len(shapes)], rng))
             illnesses += 1

@@ -59,7 +59,6 @@ class DestinationState:
     name: str
     kind: str
     backlog: int  # summaries and alerts; if MAX_COUNTED or more, it is at least this
-    unsent_alerts: int
     oldest_unsent: int | None  # the date of the record that has waited longest
     last_success: int | None
     failure: Reason | None  # None once it works again
@@ -304,15 +303,14 @@ def _register(db: Database, entry: DestinationEntry) -> Registration:
 def _revision_before(db: Database, stream: Stream, since: int) -> int:
     """Returns the highest revision that leaves everything from that time on above it."""
     recent = "start >= ?" if stream == "summaries" else "closed IS NULL OR closed >= ?"
-    first = db.execute(f"SELECT min(+revision) FROM {stream} WHERE {recent}", (since,)).fetchone()[
-        0
-    ]
+    query = f"SELECT min(+revision) FROM {stream} WHERE {recent}"
+    (first,) = db.execute(query, (since,)).fetchone()
     return newest_revision(db, stream) if first is None else int(first) - 1
 
 
 def _state(db: Database, destination_id: int, name: str, kind: str) -> DestinationState:
     cursors = [Cursor(destination_id, stream) for stream in STREAMS]
-    (alerts, alert_date), (summaries, summary_date) = (_backlog(db, p, kind) for p in cursors)
+    (alerts, alert_date), (summaries, summary_date) = (_backlog(db, c, kind) for c in cursors)
     succeeded, failing_since = db.execute(
         "SELECT max(last_success), min(failing_since) FROM places WHERE destination_id = ?",
         (destination_id,),
@@ -326,14 +324,13 @@ def _state(db: Database, destination_id: int, name: str, kind: str) -> Destinati
         name,
         kind,
         backlog=alerts + summaries,
-        unsent_alerts=alerts,
         oldest_unsent=min(
             (at for at in (alert_date, summary_date) if at is not None), default=None
         ),
         last_success=succeeded,
         failure=_failure(errors[0][0]) if errors else None,
         failing_since=failing_since,
-        set_aside=sum(db.execute(set_aside.format(p.stream), p).fetchone()[0] for p in cursors),
+        set_aside=sum(db.execute(set_aside.format(c.stream), c).fetchone()[0] for c in cursors),
     )
 
 

@@ -56,9 +56,8 @@ class BrokerSession:
         async with self._connecting:
             if self._client is not None:
                 return
-            if (
-                self._failure and self._failure is not earlier
-            ):  # the other stream has only just tried
+            # The other stream may have only just tried.
+            if self._failure and self._failure is not earlier:
                 raise DeliveryError(self._failure.reason)
             await self._connection.aclose()
             try:
@@ -76,9 +75,7 @@ class BrokerSession:
             await self._client.publish_all(messages, on_answer)
 
     async def test(self) -> None:
-        """Publishes a test message on a separate connection, which leaves the daemon's status
-        alone.
-        """
+        """Publishes a test message on its own connection, to leave the daemon's status alone."""
         message = MqttMessage(gateway_topic(self._context, "test"), self._message("test"))
         with self._as_delivery_error():
             async with connect(self._broker, identifier=self._identifier("test")) as client:

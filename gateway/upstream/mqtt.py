@@ -29,9 +29,8 @@ class MqttLink(BatchSender[bytes]):
     @override
     async def send(self, stream: Stream) -> bool:
         if stream == "alerts":
-            await (
-                self._session.ensure_connected()
-            )  # even with nothing to send, for the status and will
+            # It connects even with nothing to send, for the status and the will.
+            await self._session.ensure_connected()
         return await super().send(stream)
 
     @override

@@ -51,8 +51,8 @@ class _Destination(Section):
 
     def fingerprint(self) -> str:
         """Returns a hash that is the same for the same address, whatever the credentials."""
-        cursor = re.sub(r"://.*@|\?.*", "", self.url.get_secret_value())
-        return hashlib.sha256(cursor.encode()).hexdigest()[:8]
+        address = re.sub(r"://.*@|\?.*", "", self.url.get_secret_value())
+        return hashlib.sha256(address.encode()).hexdigest()[:8]
 
 
 class RecordDestination(_Destination):
@@ -164,7 +164,7 @@ class PhoneDestination(_Destination):
 
     def fingerprint(self) -> str:
         """Returns no hash, as any part of the URL may be the secret."""
-        return ""  # any part of the URL may be the secret
+        return ""
 
 
 Destination = Annotated[

@@ -84,7 +84,8 @@ class Auth:
 
     async def sign_in(self, request: web.Request, password: str, response: web.Response) -> None:
         """Checks the password, and gives the browser a session's cookie."""
-        if (stored := await self._app_state.read(lambda v: sessions.password_hash(v.db))) is None:
+        stored = await self._app_state.read(lambda ctx: sessions.password_hash(ctx.db))
+        if stored is None:
             return
         await self._app_state.write(lambda ctx: self._check_password(request, password, stored))
         token = secrets.token_urlsafe()

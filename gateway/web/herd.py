@@ -60,10 +60,8 @@ def herd(ctx: RequestContext, form: HerdForm) -> Json:
 def _rows(ctx: RequestContext, cows: list[Cow]) -> list[Json]:
     db, today = ctx.db, ctx.today
     totals, normals = ctx.query_last_24h(cow_totals), normal_ranges(db)
-    reasons, partly = (
-        unwatched_now(db, ctx.status, ctx.now),
-        partly_watched(db, ctx.status, ctx.now),
-    )
+    reasons = unwatched_now(db, ctx.status, ctx.now)
+    partly = partly_watched(db, ctx.status, ctx.now)
     stages = ctx.cached(_stages, today, version=calendar_version(db))
     kinds: dict[int, list[str]] = defaultdict(list)
     for alert in attention_list(db):

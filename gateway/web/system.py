@@ -66,7 +66,7 @@ def system(ctx: RequestContext, form: Form) -> Json:
 
 def gateway_fields(ctx: RequestContext) -> Json:
     """Returns the time and the problems, which are on every page and in every API response."""
-    source, _now = ctx.app_state.clock.reading(ctx.db) or (None, 0)
+    source, _offset_s = ctx.app_state.clock.reading(ctx.db) or (None, 0)
     return {
         "time": ctx.time(ctx.now),
         "time_source": source,

@@ -31,7 +31,7 @@ ANNOTATIONS_PER_PAGE = 12
 GOOD_AGREEMENT_PERCENT = 90  # With this much, signals that are unfamiliar do no harm.
 
 
-class CowPageForm(CowForm):
+class TeachCowForm(CowForm):
     """Which page of a cow's finished annotations to show."""
 
     page: int = Field(1, ge=1, le=100_000)
@@ -109,7 +109,7 @@ def teach(ctx: RequestContext, form: SearchForm) -> Json:
     }
 
 
-def teach_cow(ctx: RequestContext, form: CowPageForm) -> Json:
+def teach_cow(ctx: RequestContext, form: TeachCowForm) -> Json:
     """Returns a cow's running annotation and a page of her finished ones."""
     db, cow = ctx.db, ctx.find_cow(form.cow)
     running = annotations.running_annotations(db, ctx.as_of).get(cow.id)

@@ -64,10 +64,8 @@ def today(ctx: RequestContext, form: GroupsForm) -> Json:
     db, span = ctx.db, ctx.last_24h
     present = present_cows(db)
     cows, open_alerts = ctx.in_groups(present, form.group), alerts.attention_list(db)
-    reasons, partly = (
-        unwatched_now(db, ctx.status, ctx.now),
-        partly_watched(db, ctx.status, ctx.now),
-    )
+    reasons = unwatched_now(db, ctx.status, ctx.now)
+    partly = partly_watched(db, ctx.status, ctx.now)
     if form.group:
         ids = {cow.id for cow in cows}
         attention = [alert for alert in open_alerts if alert.concerns(ids)]

@@ -69,7 +69,7 @@ async def test_a_long_outage_comes_in_order_and_in_small_helpings(tmp_path, one_
         await farm.start("yard", reboot=True)
         await until(2300)
         sizes = []
-        farm.line.tamper["yard"] = lambda answer: sizes.append(len(answer)) or answer
+        farm.transport.tamper["yard"] = lambda answer: sizes.append(len(answer)) or answer
         await farm.start("barn", reboot=True)
         await until(END_S + 10)
     assert farm.quarters() == one_pi[0]
@@ -92,7 +92,7 @@ async def test_a_relay_keeps_what_a_restart_needs_after_the_cow_has_gone(tmp_pat
 async def test_a_relay_that_was_cut_off_fills_the_hole_late(tmp_path, one_pi, restart):
     async with RelayFarm(tmp_path, at_the_yard_until(1300), **ONE_COW) as farm:
         await until(200)
-        farm.line.cut.add("yard")
+        farm.transport.cut.add("yard")
         await until(2100)
         if restart:
             await farm.stop("barn")
@@ -102,7 +102,7 @@ async def test_a_relay_that_was_cut_off_fills_the_hole_late(tmp_path, one_pi, re
         assert [(a.cause, a.subject) for a in attention_list(farm.db)] == [("relay", "yard")]
         parts = {part.part: part for part in overview(farm.settings.data_dir, farm.clock)}
         assert (parts["relay yard"].state, parts["relay parlour"].state) == ("problem", "ok")
-        farm.line.cut.clear()
+        farm.transport.cut.clear()
         await until(END_S + 120)
     assert one_pi[1] - 0.3 <= observed_min(farm) <= END_S / 60
     assert not attention_list(farm.db)
@@ -114,13 +114,13 @@ async def test_a_relay_that_was_cut_off_fills_the_hole_late(tmp_path, one_pi, re
 async def test_a_boot_that_never_met_the_gateway_is_dated_by_the_collar(tmp_path, one_pi):
     async with RelayFarm(tmp_path, lambda _: {"yard"}, **ONE_COW) as farm:
         await until(300)
-        farm.line.cut.add("yard")
+        farm.transport.cut.add("yard")
         for at in (320, 1200):
             await until(at)
             await farm.stop("yard")
             await until(at + 200)
             await farm.start("yard", reboot=True)
-        farm.line.cut.clear()
+        farm.transport.cut.clear()
         await until(END_S + 10)
     assert farm.quarters() == one_pi[0]
 
@@ -129,7 +129,7 @@ async def test_a_boot_that_never_met_the_gateway_is_dated_by_the_collar(tmp_path
 async def test_slow_answers_and_a_relay_that_talks_nonsense_disturb_nothing(tmp_path, one_pi):
     async with RelayFarm(tmp_path, lambda _: {"yard"}, **ONE_COW) as farm:
         await until(200)
-        farm.line.delay_s = 12
+        farm.transport.delay_s = 12
         for at, nonsense in enumerate(
             (
                 lambda answer: answer[:-3],
@@ -138,11 +138,11 @@ async def test_slow_answers_and_a_relay_that_talks_nonsense_disturb_nothing(tmp_
             ),
             1,
         ):
-            farm.line.tamper["parlour"] = nonsense
+            farm.transport.tamper["parlour"] = nonsense
             await until(at * 700)
             assert list(farm.daemon.status().problems) == ["relay parlour"]
         assert "another version" in problem_text(farm.daemon.status().problems["relay parlour"])
-        farm.line.delay_s = 0
+        farm.transport.delay_s = 0
         await until(END_S + 120)
     assert farm.quarters() == one_pi[0]
     assert all_sensors(farm.db)[1].heard_by == "yard"
@@ -158,10 +158,10 @@ async def test_the_card_is_written_only_in_an_outage_and_a_loss_is_reported(tmp_
         before = card.read_bytes()
         await until(900)
         assert card.read_bytes() == before
-        farm.line.cut.add("yard")
+        farm.transport.cut.add("yard")
         await until(2000)
         assert len(before) < card.stat().st_size < 80_000
-        farm.line.cut.clear()
+        farm.transport.cut.clear()
         await until(2200)
         assert "lost the oldest" in problem_text(farm.daemon.status().problems["relay yard"])
 
@@ -174,11 +174,11 @@ async def test_a_slow_relay_is_asked_every_round_and_leaves_no_hole(tmp_path):
         await until(200)
         began_s = all_sensors(farm.db)[1].sampled_until - START - 60 * observed_min(farm)
         answers = []
-        farm.line.tamper["yard"] = lambda answer: answers.append(answer) or answer
-        farm.line.delay_s = 12
+        farm.transport.tamper["yard"] = lambda answer: answers.append(answer) or answer
+        farm.transport.delay_s = 12
         await until(650)
         assert len(answers) >= 450 // farm.settings.storage.commit_every_s - 1
-        farm.line.delay_s = 0
+        farm.transport.delay_s = 0
         await until(750)
     assert observed_min(farm) * 60 == pytest.approx(750 - began_s, abs=2)
 

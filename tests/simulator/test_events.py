@@ -10,9 +10,7 @@ from gateway.simulator.events import (
     Calving,
     Heat,
     HerdChange,
-    HotWeather,
     Illness,
-    barn_climate,
     demo_events,
 )
 from gateway.simulator.history import SimulatedHistory
@@ -83,14 +81,6 @@ def test_a_herd_change_moves_only_its_cows(what, name, ratio):
     half = change([HerdChange(change=what, start=MIDNIGHT, cows=tuple(COWS[::2]))], name)
     assert whole == pytest.approx([ratio], rel=0.1)
     assert half - 1 == pytest.approx((whole - 1) / 2, rel=0.15)
-
-
-def test_hot_weather_warms_the_barn_and_keeps_cows_on_their_feet():
-    spell = [HotWeather(start=MIDNIGHT + 12 * HOUR_S)]
-    celsius, humidity = barn_climate(MIDNIGHT + HOUR_S * np.array([3.0, 39, 135]), UTC, spell)
-    assert celsius == pytest.approx([9, 32, 17])
-    assert humidity == pytest.approx([80, 55, 55])
-    assert change(spell, "lying_min", days=2, tags=COWS)[1] == pytest.approx(7.9 / 10.9, abs=0.03)
 
 
 def test_the_demo_has_three_cows_in_trouble_from_the_start():

@@ -45,7 +45,7 @@ def test_a_new_destination_starts_with_the_last_day_and_can_be_given_more(farm):
     farm.alert("open", updated=MIDNIGHT + 2 * DAY_S)
     register(farm, OFFICE)
     state = farm.state()
-    assert (state.backlog, state.unsent_alerts, state.oldest_unsent) == (7, 1, MIDNIGHT + DAY_S)
+    assert (state.backlog, state.oldest_unsent) == (7, MIDNIGHT + DAY_S)
     outbox.rewind(farm.db, "office", MIDNIGHT)
     assert farm.state().backlog == 11
     outbox.rewind(farm.db, "office", MIDNIGHT + 9 * DAY_S)  # never forwards

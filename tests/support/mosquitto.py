@@ -107,7 +107,7 @@ class Mosquitto:
 
     @asynccontextmanager
     async def listen(self, topic="#", *, session=None, user=None):
-        """Yields an Inbox. A named `session` also gets what came since it last listened."""
+        """Yields a Subscriber. A named `session` also gets what came since it last listened."""
         async with self.client(user, identifier=session, clean_session=not session) as client:
             await client.subscribe(topic, qos=1)
             inbox = Subscriber()

@@ -48,7 +48,7 @@ class RelayFarm(SimulatedFarm):
     def __init__(self, folder, near, **options):
         relays = {"url": "mqtt://unused", "names": ["parlour", "yard"]}
         super().__init__(folder / "barn", relays=relays, **options)
-        self.folder, self.line, self._clocks, self._running = folder, PatchyTransport(), {}, {}
+        self.folder, self.transport, self._clocks, self._running = folder, PatchyTransport(), {}, {}
         self.adapters = {
             name: SimulatedAdapter.quick(
                 rssi=lambda _, now, name=name: -60 if name in near(now) else None
@@ -61,17 +61,17 @@ class RelayFarm(SimulatedFarm):
         radio = Radio(self.settings.radio, SimulatedBluetooth(self.barn, [self.adapters[name]]))
         if name == "barn":
             self.clock.boot_id += "+" * reboot
-            pi = self.daemon = Daemon(self.settings, radio, self.clock, transport=self.line)
+            pi = self.daemon = Daemon(self.settings, radio, self.clock, transport=self.transport)
         else:
             if reboot or name not in self._clocks:
                 self._clocks[name] = RelayClock()
             pi = Relay(self.folder / name, spool_mb, radio, self._clocks[name])
-            self.line.relays[name] = pi
+            self.transport.relays[name] = pi
         stop = asyncio.Event()
         self._running[name] = stop, asyncio.create_task(pi.run(stop))
 
     async def stop(self, name, *, killed=False):
-        self.line.relays.pop(name, None)
+        self.transport.relays.pop(name, None)
         stop, task = self._running.pop(name)
         task.cancel() if killed else stop.set()
         with contextlib.suppress(asyncio.CancelledError):

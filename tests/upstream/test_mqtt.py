@@ -50,7 +50,7 @@ async def test_an_outage_loses_nothing_and_shows_in_the_state(farm, tmp_path):
             farm.alert("a1")
             assert "backlog of 25 is kept for later" in (await uplink.flush())[0]
             state = farm.state()
-            assert (state.backlog, state.unsent_alerts, state.oldest_unsent) == (25, 1, MIDNIGHT)
+            assert (state.backlog, state.oldest_unsent) == (25, MIDNIGHT)
             assert f"{HOST}:{broker.port}" in state.last_error
             broker.start()
             await until(lambda: not farm.state().backlog and not farm.state().last_error)
