@@ -22,7 +22,7 @@ COUNTS_PER_G = 125  # the LIS2DH12 in normal mode at ±4 g
 LARGEST_COUNT = 511
 
 # A measure's level is the number of its edges that it exceeds. The measures were chosen one by one
-# from over a hundred, by F1 on cows left out in turn; docs/developer/herdtag.md explains each.
+# from over a hundred, by F1 on cows left out in turn. The function `measures` defines each.
 EDGES = {
     "jerk_g": (0.02, 0.035, 0.06, 0.09, 0.13, 0.18, 0.24, 0.31, 0.4, 0.55, 0.8),
     "sway_share": (0.22, 0.36),

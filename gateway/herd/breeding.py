@@ -1,6 +1,6 @@
 """Works out a herd's service rate, conception rate and 21-day pregnancy rate from its calendar.
 
-docs/researcher/outputs.md gives the definitions.
+docs/farmer/work-lists.md gives the definitions.
 """
 
 from collections.abc import Iterable, Iterator, Sequence

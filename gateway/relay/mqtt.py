@@ -4,6 +4,13 @@ Each endpoint lives on one event loop, in real time.
 
 Nothing rests on the broker: messages go at QoS 0, and what is lost is asked for again. A response
 begins with its request's random token, so one that is delayed or replayed is never taken.
+
+The topics are under herdgate-relay/<farm>/<gateway>/:
+
+    sensors        The gateway's SensorList, which is retained.
+    ask            An empty message, by which the gateway learns that it may publish.
+    ask/<name>     The token, and then a PollRequest.
+    answer/<name>  The token, and then the response. An empty one says that the relay is there.
 """
 
 import asyncio
