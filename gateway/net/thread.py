@@ -80,4 +80,9 @@ class NetworkThread:
         for task in self._services:
             task.cancel()
         await asyncio.gather(*self._services, return_exceptions=True)
+        # Submitted work may still be waiting, and could not be cancelled once the loop is closed.
+        leftovers = asyncio.all_tasks() - {asyncio.current_task()}
+        for leftover in leftovers:
+            leftover.cancel()
+        await asyncio.gather(*leftovers, return_exceptions=True)
         self._loop.stop()
