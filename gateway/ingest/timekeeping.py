@@ -2,15 +2,17 @@
 
 from collections.abc import Callable
 
-from gateway.herd.summary import quarter_of
+from gateway.herd.summary import QUARTER_S, quarter_of
 from gateway.ingest.feeds import Feeds
 from gateway.messages.problems import combine
 from gateway.reason import Reason
 from gateway.services import time_setting
 from gateway.services.clock import Clock
 from gateway.store.boots import Dating, note_collar_clocks
+from gateway.store.clock_steps import check_against_collars
 from gateway.store.database import Database
 from gateway.store.metadata import read_metadata, write_metadata
+from gateway.store.tracks import first_measured
 from gateway.store.undated import keep_undated, make_room
 
 CLOCK_STEP_S = 1.5  # a smaller change is rounding
@@ -37,17 +39,20 @@ class Timekeeper:
 
     def read_clock(self, db: Database) -> None:
         """Updates the offsets from the clock, without writing."""
-        if (reading := self._clock.reading(db)) is not None:
-            self.exact_utc_offset_s = exact_s = reading[1]
-            if self.utc_offset_s is None or abs(exact_s - self.utc_offset_s) > CLOCK_STEP_S:
-                self._step_to(db, round(exact_s))
+        if (reading := self._clock.reading(db)) is None:
+            self.exact_utc_offset_s = self.utc_offset_s = None
+            return
+        self.exact_utc_offset_s = exact_s = reading[1]
+        if self.utc_offset_s is None or abs(exact_s - self.utc_offset_s) > CLOCK_STEP_S:
+            self._step_to(db, round(exact_s))
 
     def begin_commit(self, db: Database) -> Dating | None:
         """Returns how to date this commit's labels, within its transaction.
 
         A command may have set the time since `read_clock`, but cannot within the transaction.
         """
-        dating, before = time_setting.current_dating(db, self._clock), self.dating
+        before = self.dating
+        dating = time_setting.current_dating(db, self._clock, self._started_at)
         if dating and dating != before:
             self._step_to(db, dating.utc_offset_s)
             self._dated_since = self._clock.monotonic()
@@ -59,6 +64,7 @@ class Timekeeper:
             if time_setting.date_earlier_boots(db, self._boot, now):
                 self._feeds.follow_correction(db, 0)
                 self._on_change()
+            self.dating = dating = check_against_collars(db, self._boot, dating, now)
         if dating:
             time_setting.refile_step(db, self._boot)
         return dating
@@ -75,11 +81,15 @@ class Timekeeper:
         keep_undated(db, self._boot, [*unsaved.late_labels, *unsaved.labels])
 
     def undated_problem(self, db: Database) -> Reason | None:
-        """Returns what the farmer should know about undated labels, within a transaction."""
+        """Returns what the farmer should know about labels not counted, within a transaction."""
         now_s, reasons = self._clock.monotonic(), []
+        if self.dating and self.dating.setting_id:
+            soon = int(now_s) + self.dating.utc_offset_s + CLOCK_JUMP_S
+            if first_measured(db, soon, soon + QUARTER_S, other_than=self.dating.setting_id):
+                reasons.append(Reason("clock-behind"))
         if self.dating and now_s - self._dated_since > UNDATED_SHOWN_S:
             write_metadata(db, "undated_lost_s", 0)
-            return None
+            return combine(reasons)
         if lost_s := read_metadata(db, "undated_lost_s", 0):
             reasons.append(Reason("undated-deleted", {"hours": lost_s / 3600}))
         boots = time_setting.boots_without_date(db, self._boot)

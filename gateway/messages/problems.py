@@ -14,6 +14,10 @@ PROBLEMS = {
         "once it is: connect to the internet, or set it on the barn page or with "
         "`herdgate clock set`."
     ),
+    "clock-behind": N_(
+        "The gateway's clock is at a time that it has measured already, so new minutes are kept "
+        "but not counted. Check the clock."
+    ),
     "undated-deleted": N_(
         "The disk filled up while the time was unknown, so the oldest {hours:,.1f} sensor-hours "
         "were deleted."

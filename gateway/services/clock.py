@@ -13,10 +13,12 @@ from gateway.errors import HerdgateError, with_command
 from gateway.i18n import _
 from gateway.store.database import Database
 from gateway.store.metadata import read_metadata, write_metadata
+from gateway.store.summaries import has_only_summaries
 
 EARLIEST_PLAUSIBLE = 1_767_225_600  # 2026-01-01; a clock module with a flat battery starts earlier
 LATEST_PLAUSIBLE = 4_102_444_800  # 2100-01-01
 MODULE_TOLERANCE_S = 120
+SUMMARISED_AHEAD_S = 86_400  # A time just before such days would soon run into them.
 TIME_ERROR = 5  # what adjtimex answers while nothing disciplines the clock
 TIMEX_BYTES = 512  # more than `struct timex` needs; all zeros asks without changing anything
 
@@ -56,15 +58,23 @@ class Clock:
         return None
 
     def reading(self, db: Database) -> tuple[str, float] | None:
-        """Returns the time's source and UTC less monotonic time, or None if it is not known."""
-        time_source = self.time_source()
+        """Returns the time's source and UTC less monotonic time, or None if it is not known.
+
+        A system time among the days that are kept only as summaries is not believed. The time
+        then runs on from where it was, if this boot has known it.
+        """
+        source, offset_s = self.time_source(), self.system_time() - self.monotonic()
         known = read_metadata(db, "clock", {})
+        is_possible = not is_summarised(db, self.system_time())
         if known.get("boot") == self.boot():
-            if known["source"] == "user" and time_source != "network":
+            if known["source"] == "user" and not (source == "network" and is_possible):
                 return "user", known["offset_s"]
             # The system time stays good when the network goes again.
-            time_source = time_source or known["source"]
-        return None if time_source is None else (time_source, self.system_time() - self.monotonic())
+            source = source or known["source"]
+            if not is_possible and "offset_s" in known:
+                offset_s = known["offset_s"]
+                is_possible = not is_summarised(db, self.monotonic() + offset_s)
+        return (source, offset_s) if source and is_possible else None
 
     def now(self, db: Database) -> float | None:
         """Returns UTC seconds, or None if the time is not known."""
@@ -86,21 +96,28 @@ class Clock:
             )
         return now
 
-    def remember(self, db: Database, source: str) -> None:
+    def remember(self, db: Database, source: str, offset_s: int) -> None:
         """Records, within a transaction, that the system time was trusted in this boot."""
         if source != "user":
-            write_metadata(db, "clock", {"boot": self.boot(), "source": source})
+            write_metadata(
+                db, "clock", {"boot": self.boot(), "source": source, "offset_s": offset_s}
+            )
 
     def set(self, db: Database, now: float) -> None:
         """Stores a typed time, within a transaction. It holds until the next boot."""
         if not EARLIEST_PLAUSIBLE < now < LATEST_PLAUSIBLE:
             raise HerdgateError(_("That cannot be the time now: check its year."))
-        if self.time_source() == "network":
+        if self.time_source() == "network" and not is_summarised(db, self.system_time()):
             raise HerdgateError(
                 _("The gateway has the time from the network; it needs no setting.")
             )
         offset_s = now - self.monotonic()
         write_metadata(db, "clock", {"boot": self.boot(), "source": "user", "offset_s": offset_s})
+
+
+def is_summarised(db: Database, at: float) -> bool:
+    """Returns whether a time lies among the days whose summaries new tracks would replace."""
+    return has_only_summaries(db, int(at), int(at) + SUMMARISED_AHEAD_S)
 
 
 def _synchronised() -> bool:

@@ -5,14 +5,13 @@ from datetime import datetime
 
 from gateway.errors import HerdgateError
 from gateway.i18n import _, format_moment
-from gateway.services.clock import Clock
-from gateway.store import boots, corrections, tracks, undated
+from gateway.services.clock import Clock, is_summarised
+from gateway.store import boots, clock_steps, corrections, tracks, undated
 from gateway.store.boots import Dating
 from gateway.store.database import Database, transaction
 from gateway.store.metadata import farm_zone
 from gateway.store.undated import UndatedBoot
 
-DAY_S = 86_400
 CLOCKS_AGREE_S = 300  # two watches may differ by this much
 MAX_USUAL_OUTAGE_S = 6 * 3600  # below the 12 hours of a slip between morning and evening
 OVERLAP_TOLERANCE_S = (
@@ -50,19 +49,21 @@ def set_time(
             corrections.note_phone_agrees(db, after.setting_id)
         date_earlier_boots(db, clock.boot(), now)
     _refile(db, clock, wait=wait)
-    if before and after and before.setting_id not in (0, after.setting_id):
-        return after.utc_offset_s - before.utc_offset_s
-    return 0
+    return corrections.moved_by(db, before.setting_id) if before else 0
 
 
-def current_dating(db: Database, clock: Clock) -> Dating | None:
-    """Returns how to date labels now, within a transaction, or None if the time is not known."""
+def current_dating(db: Database, clock: Clock, since_s: float = 0) -> Dating | None:
+    """Returns how to date labels now, within a transaction, or None if the time is not known.
+
+    `since_s` is the monotonic time at which measuring began, if that was after the boot.
+    """
     if (reading := clock.reading(db)) is None:
         return None
     source, offset_s = reading
-    clock.remember(db, source)
     now = clock.monotonic() + offset_s
-    return corrections.follow_clock(db, clock.boot(), offset_s, now, source)
+    dating = clock_steps.follow_clock(db, clock.boot(), offset_s, now, source, since_s)
+    clock.remember(db, source, dating.utc_offset_s)
+    return dating
 
 
 def date_earlier_boots(db: Database, running_boot: str, now: float) -> bool:
@@ -155,7 +156,7 @@ def _find(db: Database, clock: Clock, number: int) -> UndatedBoot:
 
 def _check_not_summarised(db: Database, at: float) -> None:
     """Refuses a time among the days that are kept only as summaries, which tracks would replace."""
-    if tracks.has_only_summaries(db, int(at) - DAY_S, int(at) + DAY_S):
+    if is_summarised(db, at):
         raise HerdgateError(
             _(
                 "It cannot be {time}: the gateway recorded those days long ago. Check the "

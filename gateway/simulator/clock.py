@@ -11,6 +11,10 @@ class SimulatedClock(Clock):
     def __init__(self, loop: asyncio.AbstractEventLoop, now: float) -> None:
         self._loop, self._offset_s = loop, now - loop.time()
 
+    def boot(self) -> str:
+        """Returns an id of this simulation, whose loop's time says nothing about another's."""
+        return f"simulation from {self._offset_s}"
+
     def monotonic(self) -> float:
         """Returns the loop's time."""
         return self._loop.time()

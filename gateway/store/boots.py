@@ -63,10 +63,12 @@ def note_collar_clocks(db: Database, boot: str, stretches: Iterable[LabelledRun]
     )
 
 
-def estimate_dating(db: Database, boot: str, *, trusted_only: bool = False) -> Estimate | None:
+def estimate_dating(
+    db: Database, boot: str, *, trusted_only: bool = False, by: str | None = None
+) -> Estimate | None:
     """Returns a boot's dating by the nearest dated boot that heard the same collars.
 
-    A time is trusted if nobody typed it, or a phone agreed with it.
+    A time is trusted if nobody typed it, or a phone agreed with it. `by` names the one boot to ask.
     """
     rows = db.execute(
         """SELECT other.boot, utc_offset_s, setting_id,
@@ -77,8 +79,9 @@ def estimate_dating(db: Database, boot: str, *, trusted_only: bool = False) -> E
         WHERE own.boot = ?1 AND boots.boot != ?1 AND utc_offset_s NOTNULL
         AND (NOT ?2 OR setting_id IN (
             SELECT 0 UNION SELECT id FROM time_settings WHERE by_phone OR by_module))
+        AND boots.boot = coalesce(?3, boots.boot)
         AND (other.boot, other.sensor_id, other.run) = (boots.boot, own.sensor_id, own.run)""",
-        (boot, trusted_only),
+        (boot, trusted_only, by),
     )
     by_boot: dict[tuple[str, int], list[tuple[float, float]]] = {}
     for other, utc_offset_s, setting_id, *clocks in rows:

@@ -156,6 +156,15 @@ def sealed_days(db: Database, since: int, until: int) -> list[tuple[int, int]]:
     return db.execute(query, (since, until)).fetchall()
 
 
+def has_only_summaries(db: Database, start: int, until: int) -> bool:
+    """Returns whether the span touches a day whose tracks are no longer kept."""
+    query = """SELECT 1 FROM rolled_days AS day
+        WHERE start > ?1 - 26 * 3600 AND until > ?1 AND start < ?2
+        AND EXISTS (SELECT 1 FROM days WHERE start = day.start)
+        AND NOT EXISTS (SELECT 1 FROM tracks WHERE start >= day.start AND start < day.until)"""
+    return db.execute(query, (start, until)).fetchone() is not None
+
+
 def sealed_totals(db: Database, start: int, until: int, cow_id: int) -> Iterator[Summary]:
     """Returns her stored totals of the days that begin in the span."""
     query = f"SELECT {SUMMARY_COLUMNS} FROM days WHERE start >= ? AND start < ? AND cow_id = ?"

@@ -1,11 +1,14 @@
 """Stores tracks, and keeps the summaries true to them.
 
 Tracks that were dated by a typed time are stored beside any others of the same quarter-hour, under
-that setting's id. Where they collide, a time that nobody typed counts, or else the latest setting.
+that setting's id. Where they collide, the earliest time that nobody typed counts, or else the
+latest typed one.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -90,18 +93,34 @@ def first_measured(db: Database, start: int, until: int, other_than: int = 0) ->
     """Returns a labelled second early in the span, leaving out those of one typed time."""
     query = f"""SELECT {_COLUMNS} FROM tracks
         WHERE {_COUNTED} AND start >= ?2 AND start < ?3 ORDER BY start"""
-    for track in map(_track, db.execute(query, (other_than, quarter_of(start), until))):
+    return _first_labelled(db.execute(query, (other_than, quarter_of(start), until)), start, until)
+
+
+def first_dated(db: Database, setting_id: int, since: int) -> int | None:
+    """Returns a labelled second in the first quarter-hour of a setting's tracks from `since` on."""
+    query = f"SELECT {_COLUMNS} FROM tracks WHERE setting_id = ? AND start >= ? ORDER BY start"
+    return _first_labelled(db.execute(query, (setting_id, quarter_of(since))), since, math.inf)
+
+
+def _first_labelled(rows: Iterable[tuple[Any, ...]], start: int, until: float) -> int | None:
+    for track in map(_track, rows):
         seconds = np.flatnonzero(track.codes) + track.start
         if len(within := seconds[(seconds >= start) & (seconds < until)]):
             return int(within[0])
     return None
 
 
-def has_only_summaries(db: Database, start: int, until: int) -> bool:
-    """Returns whether the span holds a day whose tracks are no longer kept."""
-    query = """SELECT 1 FROM days WHERE start >= ? AND start < ? AND NOT EXISTS
-        (SELECT 1 FROM tracks WHERE tracks.start BETWEEN days.start AND days.start + 25 * 3600)"""
-    return db.execute(query, (start, until)).fetchone() is not None
+def adopt_tracks(db: Database, since: int, setting_id: int) -> None:
+    """Gives a setting the labels from `since` on that have none. The summaries stay as they are."""
+    quarter = quarter_of(since)
+    query = "UPDATE tracks SET setting_id = ? WHERE setting_id = 0 AND start > ?"
+    db.execute(query, (setting_id, quarter))
+    query = f"DELETE FROM tracks WHERE setting_id = 0 AND start = ? RETURNING {_COLUMNS}"
+    for track in map(_track, db.execute(query, (quarter,)).fetchall()):
+        is_later = np.arange(QUARTER_S) >= since - quarter
+        for owner, own in ((0, ~is_later), (setting_id, is_later)):
+            part = replace(track, codes=track.codes * own)
+            _write(db, _as_labelled_run(part), 0, owner, only_blanks=True)
 
 
 def first_track(db: Database) -> int | None:
@@ -252,7 +271,10 @@ def load_track(
         rows = [row for row in rows if row[-1] == setting_id]
     if not rows:
         return None
-    track, *others = map(_track, sorted(rows, key=lambda row: (row[-1] > 0, -row[-1])))
+    if len(rows) > 1:
+        typed = {each for (each,) in db.execute("SELECT id FROM time_settings WHERE NOT by_module")}
+        rows.sort(key=lambda row: (1, -row[-1]) if row[-1] in typed else (0, row[-1]))
+    track, *others = map(_track, rows)
     for other in others:
         for labelled in _as_labelled_run(other):
             _fill(track, labelled.monotonic_s - start, labelled, slice(None))

@@ -32,6 +32,7 @@ class PiWithClock(Clock):
         self.db = open_database(folder, create=True)
         self.cow, self.sensor = wearing(self.db, "1", "C0:77:00:00:00:01")
         self.passed_s, self.booted_s, self.boots, self.source = 0, 0, 1, "network"
+        self.error_s = 0
 
     def boot(self):
         return str(self.boots)
@@ -40,7 +41,7 @@ class PiWithClock(Clock):
         return self.passed_s - self.booted_s
 
     def system_time(self):
-        return START + self.passed_s
+        return START + self.passed_s + self.error_s
 
     def time_source(self):
         return self.source
@@ -106,6 +107,80 @@ def test_any_run_of_mistakes_ends_as_if_the_time_had_been_known(tmp_path, seed, 
     measure()
     assert pi.records() == calm.records()
     assert recorded_span(pi.db) == recorded_span(calm.db)
+
+
+def stored_seconds(db):
+    """Counts the labelled seconds in all tracks, whether they count for a cow or not."""
+    rows = db.execute("SELECT start, sensor_id, on_leg, setting_id FROM tracks").fetchall()
+    return sum(np.count_nonzero(tracks.load_track(db, *row).codes) for row in rows)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_steps_of_any_clock_lose_a_second(tmp_path, seed):
+    dice, pi, measured_s = random.Random(seed), PiWithClock(tmp_path), 0
+    for _ in range(15):
+        if dice.random() < 0.3:
+            pi.restart(dice.choice([0, 600, DAY_S]))
+        pi.source = dice.choice(["network", "network", "computer", "clock module"])
+        step_s = dice.choice([0, 3, 47, 1000, HOUR_S, 400 * DAY_S]) * dice.choice([-1, 1])
+        pi.error_s = dice.choice([0, step_s, pi.error_s + step_s])
+        pi.measure(seconds := dice.randint(1, 3000))
+        measured_s += seconds
+        assert stored_seconds(pi.db) == measured_s
+
+
+@pytest.mark.parametrize("step_s", [-HOUR_S, -20, 20, HOUR_S, 400 * DAY_S, -400 * DAY_S])
+def test_a_step_of_the_networks_time_and_back_moves_the_entries_too(pi, step_s):
+    pi.source = "network"
+    pi.measure(1000, Behaviour.WALKING)
+    pi.error_s = step_s
+    pi.measure(60, Behaviour.RESTING)
+    entered_at = START + pi.passed_s
+    cow, sensor = wearing(pi.db, "2", "C0:77:00:00:00:02", since=pi.system_time())
+    pi.measure(1800, sensor=sensor)
+    pi.error_s = 0
+    pi.measure(600, Behaviour.RESTING)
+    assert pi.db.execute("SELECT since FROM assignments").fetchall() == [(START,), (entered_at,)]
+    own = total(pi.db, pi.cow)
+    assert (own.eating_min, own.walking_min, own.resting_min) == (60, 1000 / 60, 11)
+    assert total(pi.db, cow).eating_min == 30
+    assert tracks.measured_until(pi.db) == pi.system_time()
+
+
+def test_a_computer_that_wakes_from_sleep_moves_nothing(pi):
+    pi.source = "computer"
+    for _ in range(2):
+        pi.measure(1200)
+        before = pi.records()
+        pi.passed_s += 8 * HOUR_S
+        pi.booted_s += 8 * HOUR_S
+        pi.measure(60)
+        assert before.items() <= pi.records().items()
+
+
+def test_a_clock_that_stepped_back_needs_no_setting_after_a_week(pi):
+    pi.source, pi.error_s = "network", -HOUR_S
+    pi.measure(60)
+    assert current_dating(pi.db, pi).setting_id
+    pi.passed_s += 8 * DAY_S
+    assert not current_dating(pi.db, pi).setting_id
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_step_back_to_days_that_are_kept_as_summaries_is_not_believed(pi, restarts):
+    pi.passed_s, pi.source = pi.passed_s + 365 * DAY_S, "network"
+    retention.roll_up(pi.db, pi.system_time(), farm_zone(pi.db))
+    pi.db.execute("DELETE FROM tracks")
+    pi.measure(600)
+    if restarts:
+        pi.restart()
+    pi.source, pi.error_s = "network", -pi.passed_s
+    pi.measure(600, Behaviour.WALKING)
+    assert pi.now(pi.db) == (None if restarts else START + pi.passed_s)
+    pi.error_s = 0
+    pi.measure(600)
+    assert sum(each["eating_min"] for each in pi.records().values()) == 80
+    assert sum(each["walking_min"] for each in pi.records().values()) == 10
 
 
 def test_a_wrong_time_leaves_the_good_hours_as_they_were(pi):
