@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 
@@ -22,13 +23,15 @@ def apart(work: Callable[..., None], *arguments: object) -> None:
     process = multiprocessing.Process(target=work, args=arguments)
     process.start()
     process.join()
+    if process.exitcode:
+        sys.exit(f"failed: {work.__name__}")
 
 
-def run(*arguments: str) -> Cost:
-    """Runs Python with these arguments, and returns its cost."""
+def run(*arguments: str, folder: Path | None = None) -> Cost:
+    """Runs Python with these arguments, in that folder if one is given, and returns its cost."""
     began = time.perf_counter()
     quiet = subprocess.DEVNULL
-    child = subprocess.Popen([sys.executable, *arguments], stdout=quiet, stderr=quiet)
+    child = subprocess.Popen([sys.executable, *arguments], stdout=quiet, stderr=quiet, cwd=folder)
     _, status, usage = os.wait4(child.pid, 0)
     if status:
         sys.exit(f"failed: python {' '.join(arguments)}")

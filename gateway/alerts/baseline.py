@@ -89,6 +89,9 @@ def learn(
     seen *= weights
     days, span_min = enough.sum(axis=(0, 1)), DAY_MIN // spans.shape[1]
 
+    coverage = (seen.sum(axis=0) / span_min / weights.sum(axis=0).clip(min=1)).clip(max=1)
+    del weights, setups  # Arrays of this size make the daemon's peak of memory.
+
     rate = _daily_pattern(amount, seen)
     levels = amount.sum(axis=1) / np.einsum("dtc,tc->dc", seen, np.fmax(rate, 0))
     middle = median(levels)
@@ -105,9 +108,7 @@ def learn(
         in_line = (each.reshape(-1, len(days)) for each in (amount, rate * seen, seen))
         centre, sigma = _centre_and_sigma(surges(*in_line, span_min=span_min))
     rate = np.where(days >= MIN_DAYS[measure], rate * level, np.nan).astype(np.float32)
-    coverage = seen.sum(axis=0) / span_min / weights.sum(axis=0).clip(min=1)
     per_day = DAY_MIN * np.nansum(rate, axis=0) / (~np.isnan(rate)).sum(axis=0)
-    coverage = coverage.clip(max=1)
     # An hour in which she was never observed may still have a rate, from its neighbours.
     usual_min = np.fmax(coverage * span_min, 1e-3) * (rate >= 0)
     rate = np.fmax(rate, 0)
@@ -118,7 +119,7 @@ def learn(
 def learn_long(measure: Measure, rates: Floats, comparable: Mask) -> LongBaseline:
     """Returns a measure's longer past, from the rates of her ordinary days, by day and cow."""
     alike, rates = (
-        np.where((each >= 0).cumsum(axis=0) <= OLDEST_DAYS, each, np.nan)
+        np.where((each >= 0).cumsum(axis=0, dtype=np.int8) <= OLDEST_DAYS, each, np.nan)
         for each in (np.where(comparable, rates, np.nan), rates)
     )
     min_count = MIN_DAYS[measure]
@@ -147,10 +148,12 @@ def surges(amount: Floats, expected: Floats, observed_min: Floats, *, span_min: 
     """
     width, pooled = max(1, round(SURGE_MIN / span_min)), max(1, 120 // span_min)
     if pooled > 1:  # A cow lies for an hour or more at a time, so single hours say little.
-        amount, expected = (each + np.vstack((each[:1], each[:-1])) for each in (amount, expected))
-    logs = np.log(np.fmin(np.fmax(amount / expected, RATIO_LIMITS[0]), RATIO_LIMITS[1]))
+        amount, expected = _with_previous(amount), _with_previous(expected)
+    logs = amount / expected
+    np.fmin(np.fmax(logs, RATIO_LIMITS[0], out=logs), RATIO_LIMITS[1], out=logs)
     minutes = observed_min * (expected > 0)
-    logs *= minutes
+    del amount, expected
+    np.multiply(np.log(logs, out=logs), minutes, out=logs)
     minutes = running_sum(minutes, width)
     minutes[minutes < 0.4 * SURGE_MIN] = np.nan
     # It is scaled so that chance gives the same surge however much of those hours was observed.
@@ -174,7 +177,13 @@ def median(figures: Floats, min_count: int = 1) -> Floats:
     ranked = figures.T.copy()
     ranked.sort()
     middles = ranked[np.arange(len(ranked)), (counts - [[1], [0]]) // 2]
-    return np.where(counts >= min_count, middles.mean(axis=0), np.nan)
+    return np.where(counts >= min_count, (middles[0] + middles[1]) / 2, np.nan)
+
+
+def _with_previous(figures: Floats) -> Floats:
+    sums = np.vstack((figures[:1], figures[:-1]))
+    sums += figures
+    return sums
 
 
 def _centre_and_sigma(surge: Floats) -> tuple[Floats, Floats]:

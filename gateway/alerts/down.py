@@ -4,6 +4,7 @@ It needs no baseline and no group. The neck's guess at posture is too poor to be
 """
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -99,12 +100,13 @@ class Stillness:
         # These are running totals, from now back.
         columns, spans = np.flatnonzero(quiet), span - np.arange(self._back)
         figures = self._ring.take_columns(spans, columns)
-        observed, active, chewing, posture, meals = figures.cumsum(axis=1)
+        observed, active = figures[:_CHEWING].cumsum(axis=1)
+        still = active <= STRAY_SHARE * observed
+        if not (still & (observed >= STILL_MIN * threshold_scale)).any():
+            return list(found.values())
+        chewing, posture, meals = figures[_CHEWING:].cumsum(axis=1)
         weak = np.maximum(LYING_ONLY * posture, NO_MEALS_ONLY * meals)
         evidence = np.maximum(chewing * chewing_visible, weak)
-        still = active <= STRAY_SHARE * observed
-        if not (still & (evidence >= STILL_MIN * threshold_scale)).any():
-            return list(found.values())
         by_chewing = chewing * chewing_visible >= PATCHY_STILL_MIN * threshold_scale
         still &= self._observed_enough(figures[_OBSERVED], by_chewing)
         began = (observed - active / (3 * STRAY_SHARE)).argmax(axis=0)
@@ -134,8 +136,8 @@ class Stillness:
             running_sum(x[1 - count - lately :], lately) for x in (active, observed > 0)
         )
         # She was still between two spans only if this sum has not fallen from one to the other.
-        spare = (STRAY_SHARE * observed - active).cumsum(axis=0)
-        lowest = np.minimum.accumulate(spare)[-count - shortest : -shortest]
+        spare = _accumulate(np.add, STRAY_SHARE * observed - active)
+        lowest = _accumulate(np.minimum, spare.copy())[-count - shortest : -shortest]
         quiet = (recent < UP_AGAIN_MIN) & seen & (spare[-count:] > lowest - 0.1)
         self._screened = dict(enumerate(zip(recent, quiet, strict=True), first))
 
@@ -147,6 +149,13 @@ class Stillness:
         patchy = (share >= PATCHY_SHARE) & (np.maximum.accumulate(gap_s) <= MAX_GAP_S)
         enough: Mask = (share >= OBSERVED_SHARE) | (patchy & by_chewing)
         return enough
+
+
+def _accumulate(operation: np.ufunc, figures: Floats) -> Floats:
+    """Accumulates down the rows in place. `operation.accumulate` is five times slower at it."""
+    for before, row in pairwise(figures):
+        operation(before, row, out=row)
+    return figures
 
 
 def _make_alert(cow: int, onset: int, end: int, signs: tuple[bool, ...]) -> Alert:

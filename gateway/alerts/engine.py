@@ -22,6 +22,8 @@ from gateway.alerts.history import (
     APPETITE,
     DAY_MIN,
     DAY_S,
+    FIGURE_WORDS,
+    FIGURES,
     HOUR_S,
     ROW,
     Fields,
@@ -31,6 +33,7 @@ from gateway.alerts.history import (
     Numbers,
     Rows,
     middles,
+    words,
 )
 from gateway.alerts.learning import LearnedDays, learn_baselines
 from gateway.alerts.parameters import FITTED, Parameters
@@ -46,7 +49,7 @@ MAX_DOWN_ROW_S = 2 * HOUR_S
 # herd or an earlier summary has changed.
 DAILY_RULES_S = 3 * HOUR_S
 ABSENCE_DAYS = 7
-_JUDGED_FIELDS = set(ROW.names or ()) - {"start", "cow", "group"}
+_OTHER_FIELDS = set(ROW.names or ()) - {"start", "cow", "group", *FIGURES}
 _NEEDED_MEASURES: dict[Measure, str] = {"ruminating_min": "rumination", "activity": "activity"}
 
 
@@ -124,7 +127,9 @@ class AlertEngine:
             for quarter in range(per_span):
                 if (places[quarter::per_span] >= 0).any():
                     part = _take(rows, places[quarter::per_span])
-                    fields = {name: part[name].copy() for name in _JUDGED_FIELDS}
+                    figures = words(part)[..., FIGURE_WORDS].swapaxes(1, 2).copy().swapaxes(0, 1)
+                    fields = dict(zip(FIGURES, figures, strict=True))
+                    fields |= {name: part[name].copy() for name in _OTHER_FIELDS}
                     moments = spans * self.span_s + quarter * QUARTER_S
                     self._stillness.add(moments // self.down_span_s, fields)
                     yield fields
@@ -361,7 +366,7 @@ class AlertEngine:
 def _take(rows: Rows, places: Numbers) -> Rows:
     """Returns the rows in those places, with an empty one for -1."""
     taken = rows.take(places) if len(rows) else np.zeros(places.shape, rows.dtype)
-    taken[places < 0] = 0
+    words(taken)[places < 0] = 0
     return taken
 
 

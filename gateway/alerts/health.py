@@ -1,6 +1,7 @@
 """Finds cows that ruminate or eat well below their recent days, longer past or group."""
 
-from dataclasses import replace
+from math import isnan
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,6 +32,13 @@ HEAVY_DAYS, HEAVY_LEEWAY = 21, 1.5  # Real cows this near their due date vary tw
 UPDATE_AFTER_S = 6 * HOUR_S  # An illness lasts for days.
 
 
+class _Sign(NamedTuple):
+    cause: str
+    onset: int
+    share: float  # of her normal
+    values: dict[str, object]
+
+
 def illnesses(context: RuleContext, intake: Appetite) -> list[Alert]:
     """Returns an alert for each cow that has fallen ill, or has not yet recovered."""
     herd, rumination, meals = context.herd, intake.ruminating, intake.eating
@@ -55,7 +63,7 @@ def illnesses(context: RuleContext, intake: Appetite) -> list[Alert]:
     unrecovered = (today < RECOVERED_SHARE) | (of_peers[TWO_DAYS] < RECOVERED_OF_GROUP)
     falls *= (np.fmin(today, of_peers[LAST_DAY]) < RECOVERED_SHARE) & (herd.days_fresh != 0)
     scores = np.vstack((scores, falls / np.sqrt(scale)))
-    ill = scores > leeway
+    ill, best_scores = scores > leeway, np.fmax.reduce(scores)
 
     found = []
     for column, cow, existing in context.cows_to_judge("health", ill.sum(axis=0) > 0):
@@ -73,13 +81,22 @@ def illnesses(context: RuleContext, intake: Appetite) -> list[Alert]:
             found.append(existing)
         else:
             if recent or past:
-                alert = _fall_alert(context, intake, column, RECENT if recent else PAST)
+                sign = _fall_sign(context, intake, column, RECENT if recent else PAST)
             else:
-                alert = _share_alert(context, intake, column, "past" if plain_past else "peers")
-            score = rounded(np.nanmax(scores[:, column]))
+                sign = _share_sign(context, intake, column, "past" if plain_past else "peers")
             if intake.estimated[column]:
-                alert = replace(alert, values={**alert.values, "rumination_estimated": True})
-            found.append(replace(alert, score=score, threshold=rounded(leeway[column])))
+                sign.values["rumination_estimated"] = True
+            alert = Alert(
+                kind="health",
+                cause=sign.cause,
+                cow_id=cow,
+                onset=sign.onset,
+                strength=strength(1 - sign.share, 0.25, 0.7),
+                values=sign.values,
+                score=rounded(best_scores[column]),
+                threshold=rounded(leeway[column]),
+            )
+            found.append(alert)
     return found
 
 
@@ -95,17 +112,17 @@ def _either(first: Floats, otherwise: Floats) -> Floats:
     return np.where(np.isnan(first), otherwise, first)
 
 
-def _fall_alert(context: RuleContext, intake: Appetite, column: int, reference: int) -> Alert:
+def _fall_sign(context: RuleContext, intake: Appetite, column: int, reference: int) -> _Sign:
     spans = context.spans_in(DAY_S)
     signs = {"rumination": intake.ruminating, "eating": intake.eating}
     at = reference, LAST_DAY, column
     falls = {
         name: (1 - sign.shares[at]) / sign.sigmas[at]
         for name, sign in signs.items()
-        if not np.isnan(sign.shares[at])
+        if not isnan(sign.shares[at])
     }
     worst = max(falls, key=lambda name: falls[name])
-    values: dict[str, int] = {}
+    values: dict[str, object] = {}
     for name, measure in zip(signs, APPETITE, strict=True):
         if name != worst and not falls.get(name, 0) > 1:
             continue
@@ -120,17 +137,11 @@ def _fall_alert(context: RuleContext, intake: Appetite, column: int, reference: 
             # It began where she fell furthest behind nine tenths of her normal.
             behind = (0.9 * figures[1] - figures[0])[::-1].cumsum()
     values["observed_h"] = observed_h
-    return Alert(
-        kind="health",
-        cause=worst,
-        cow_id=context.herd.ids[column],
-        onset=context.end - (int(behind.argmax()) + 1) * context.span_s,
-        strength=strength(1 - signs[worst].shares[at], 0.25, 0.7),
-        values=values,
-    )
+    onset = context.end - (int(behind.argmax()) + 1) * context.span_s
+    return _Sign(worst, onset, signs[worst].shares[at], values)
 
 
-def _share_alert(context: RuleContext, intake: Appetite, column: int, cause: str) -> Alert:
+def _share_sign(context: RuleContext, intake: Appetite, column: int, cause: str) -> _Sign:
     shares = {
         name: float((sign.of_past if cause == "past" else sign.of_group)[LAST_DAY, column])
         for name, sign in (("rumination", intake.ruminating), ("eating", intake.eating))
@@ -141,11 +152,4 @@ def _share_alert(context: RuleContext, intake: Appetite, column: int, cause: str
     values: dict[str, object] = {"measure": name, "share": rounded(shares[name])}
     if days <= FRESH_DAYS:
         values["days_fresh"] = int(days)
-    return Alert(
-        kind="health",
-        cause=cause,
-        cow_id=context.herd.ids[column],
-        onset=context.end - 2 * DAY_S,
-        strength=strength(1 - rounded(shares[name]), 0.25, 0.7),
-        values=values,
-    )
+    return _Sign(cause, context.end - 2 * DAY_S, rounded(shares[name]), values)

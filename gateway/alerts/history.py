@@ -44,12 +44,20 @@ ROW = np.dtype(
         *((name, np.float32) for name in FIGURES),
         ("posture_estimated", np.bool_),  # no leg tag told it
         ("rumination_estimated", np.bool_),  # from the size of her motion, as by a beacon
-        *((name, np.uint32) for name in ("wearing", "model", "group")),  # as `text_codes`
+        ("wearing", np.uint16),  # These three are `text_codes`, or the last two bytes of them.
+        ("model", np.uint16),
+        ("group", np.uint32),
     ],
     align=True,
 )
+FIGURE_WORDS = slice(4, 4 + len(FIGURES))  # where `words` has the figures
 Rows = NDArray[np.void]
 Fields = Mapping[str, NDArray[Any]]  # of rows, each by span and cow, and 0 where there is no row
+
+
+def words(rows: Rows) -> NDArray[np.float32]:
+    """Returns a view of each row as four-byte words, through which figures are copied together."""
+    return rows[..., None].view(np.float32)
 
 
 def middles(rows: Rows) -> Numbers:
@@ -106,8 +114,8 @@ class HerdHistory:
             new = np.array([part[name] for name in (*MEASURES, *OBSERVED_IN.values())])
             amounts, seen = by_measure = new.reshape(2, len(MEASURES), *new.shape[1:])
             amounts[0] *= seen[0]  # Activity is a mean.
-            if (unknown := ~((seen > 0) & (amounts >= 0))).any():
-                np.copyto(by_measure, 0, where=unknown)
+            # NaN times 0 is NaN, so the bits are cleared instead.
+            by_measure.view(np.uint32)[:] *= (seen > 0) & (amounts >= 0)
             new[1:] *= STEPS
 
             # A span holds what one set of sensors saw, because two are not on one scale.

@@ -86,11 +86,12 @@ class _Replay:
     def _pieces(self) -> Iterator[tuple[date, Rows]]:
         """Yields the batches, split so that each piece lies within one of the farm's days."""
         for batch in filter(len, self._past.batches):
-            spans = (middles(batch) - self._past.origin) // self._engine.span_s
-            first, last = int(spans.min()), int(spans.max())
+            moments = middles(batch)
+            first, last = (self._engine.span_of(int(at)) for at in (moments.min(), moments.max()))
             if self._day_of(first) == self._day_of(last):
                 yield self._day_of(first), batch
                 continue
+            spans = (moments - self._past.origin) // self._engine.span_s
             order = np.argsort(spans, kind="stable")
             parts = np.split(order, np.flatnonzero(np.diff(spans[order])) + 1)
             for day, in_day in groupby(parts, key=lambda part: self._day_of(int(spans[part[0]]))):

@@ -12,6 +12,7 @@ import numpy as np
 from gateway.alerts.history import (
     DAY_MIN,
     DAY_S,
+    FIGURE_WORDS,
     FIGURES,
     HOUR_S,
     MEASURES,
@@ -23,6 +24,7 @@ from gateway.alerts.history import (
     Rows,
     middles,
     text_codes,
+    words,
 )
 from gateway.backtest.run import Past
 from gateway.errors import HerdgateError
@@ -32,6 +34,7 @@ from gateway.recordings.block import Block
 from gateway.recordings.formats import Input
 from gateway.recordings.table import COW_ALIASES, Table, TableFormat
 
+BLOCK_CHARS = 1 << 23  # Each block costs some calls for each of a series' many columns.
 MAX_COWS = 20_000
 LONGEST_ROW_MIN = DAY_MIN + 60  # the day on which the clocks go back
 MAX_CORRECTIONS = 2  # of each row in a day; more are rows whose time of day was not found
@@ -119,7 +122,7 @@ class SummarySeries:
             )
         self._spacing_min = np.nan if "minutes" in table.columns else self._find_spacing()
         measured = False
-        for rows in map(self._rows, table.blocks(numeric=(*FIGURES, "minutes"))):
+        for rows in map(self._rows, table.blocks(BLOCK_CHARS, numeric=(*FIGURES, "minutes"))):
             self._spill_rows(rows)
             measured = measured or bool(_has_measure(rows).any())
         if not measured:
@@ -170,9 +173,9 @@ class SummarySeries:
         rows["length_s"] = (60 * minutes).round()
 
         max_minutes = np.where(minutes >= DAY_MIN, LONGEST_ROW_MIN, minutes) * ROUNDING
-        for name in FIGURES:
-            rows[name] = figures = self._read_figures(block, name)
-            for row in np.flatnonzero(figures > max_minutes)[:1] if name.endswith("_min") else ():
+        figures = {name: self._read_figures(block, name) for name in FIGURES}
+        for name in filter(lambda name: name.endswith("_min"), FIGURES):
+            for row in np.flatnonzero(figures[name] > max_minutes)[:1]:
                 raise block.error(
                     row,
                     name,
@@ -181,8 +184,9 @@ class SummarySeries:
                 )
         # Where the file does not say for how long she was observed, she was throughout.
         for name in dict.fromkeys(OBSERVED_IN.values()):
-            whole = minutes if name == "observed_min" else rows["observed_min"]
-            rows[name] = np.where(np.isnan(rows[name]), whole, rows[name])
+            whole = minutes if name == "observed_min" else figures["observed_min"]
+            np.copyto(figures[name], whole, where=np.isnan(figures[name]))
+        words(rows)[:, FIGURE_WORDS] = np.array(list(figures.values()), np.float32).T
 
         texts, codes = block.categories("ruminating_from")
         rows["rumination_estimated"] = np.array([t.lower() == "motion" for t in texts])[codes]
@@ -205,24 +209,27 @@ class SummarySeries:
                 row, name, "{cell} is out of range. Leave the cell empty if it is missing."
             )
         unit = self._table.unit(name).lower() if name.endswith(("_min", "minutes")) else ""
-        return figures * next((n for u, n in _MINUTES_IN.items() if re.fullmatch(u, unit)), 1)
+        return next((figures * n for u, n in _MINUTES_IN.items() if re.fullmatch(u, unit)), figures)
 
     def _spill_rows(self, rows: Rows) -> None:
         longest = rows[rows["length_s"].argmax()]
         if min(longest["length_s"], DAY_S) > self._longest_s:
             self._longest_s, self._origin = int(longest["length_s"]), int(longest["start"])
         days = middles(rows) // DAY_S
-        order = np.argsort(days, kind="stable")
-        for indices in np.split(order, np.flatnonzero(np.diff(days[order])) + 1):
+        if (np.diff(days) < 0).any():
+            order = np.argsort(days, kind="stable")
+            rows, days = rows.take(order), days[order]
+        firsts = np.flatnonzero(np.diff(days, prepend=-1))
+        for day, part in zip(days[firsts].tolist(), np.split(rows, firsts[1:]), strict=True):
             position = self._spill.tell()
             try:
-                size = self._spill.write(rows.take(indices).data)
+                size = self._spill.write(part.data)
             except OSError as error:
                 raise HerdgateError(
                     f"Cannot write a temporary file: {error.strerror}. Set TMPDIR to a folder "
                     "with as much room as the series takes."
                 ) from None
-            self._spilled[int(days[indices[0]])].append((position, size))
+            self._spilled[day].append((position, size))
 
     def _days(self) -> Iterator[Rows]:
         for day in sorted(self._spilled):
@@ -240,8 +247,9 @@ def _has_measure(rows: Rows) -> Mask:
 
 def _merge_repeats(rows: Rows) -> Rows:
     """Returns one row for each cow and time, with the last value given for each measure."""
-    keys = rows["start"] * (MAX_COWS + 1) + rows["cow"]
-    if np.diff(np.sort(keys)).all():
+    starts, cows = rows["start"].copy(), rows["cow"].astype(int)
+    keys = starts * (MAX_COWS + 1) + cows
+    if (np.diff((cows << 32) + starts) > 0).all() or np.diff(np.sort(keys)).all():
         return rows
     order = np.lexsort((_has_measure(rows), keys))
     rows, lasts = rows[order], np.flatnonzero(np.r_[np.diff(keys[order]), 1])

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection
 from datetime import UTC, date, datetime, tzinfo
+from functools import lru_cache
 from pathlib import Path
 from typing import Protocol
 
@@ -95,12 +96,15 @@ class Block:
         """Returns the distinct texts, mapped by `rename`, and each row's index in them."""
         if column not in self.table.columns:
             return [""], np.zeros(len(self), np.intp)
-        cells = self._cells(column).fill_null("")
+        # Rows in a run are often alike, and comparing them is quicker than looking each one up.
+        lengths, cells = self._cells(column).rle().struct.unnest()
+        cells = cells.fill_null("") if cells.has_nulls() else cells
         distinct = cells.unique(maintain_order=True)
         names: dict[str, int] = {}
-        normalised = (rename(_normalise(cell)) for cell in distinct)
+        normalised = (rename(_normalise(cell)) for cell in distinct.to_list())
         codes = np.array([names.setdefault(name, len(names)) for name in normalised], np.intp)
-        return list(names), codes[cells.cast(pl.Enum(distinct)).to_physical().to_numpy()]
+        codes = codes.take(cells.cast(pl.Enum(distinct)).to_physical().to_numpy())
+        return list(names), codes.repeat(lengths.to_numpy())
 
     def is_numeric(self, column: str) -> bool:
         """Says whether the first value is a number."""
@@ -290,6 +294,7 @@ def _without_placeholders(cells: pl.Series) -> pl.Series:
     return cells.clone().scatter(rows, None) if len(rows) else cells
 
 
+@lru_cache(maxsize=1 << 15)
 def _normalise(text: str) -> str:
     """Undoes what spreadsheets, terminals and operating systems do to a name."""
     text = re.sub(r"\x1b\[[\d;]*m", "", unicodedata.normalize("NFC", text))

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import IO
 
+import numpy as np
 import polars as pl
 
 from gateway.i18n import _
@@ -41,14 +42,16 @@ def read_cells(
     for _line in range(layout.lines_above):
         file.readline()
     line = layout.lines_above + 1
+    header = layout.separator.join(map(str, range(len(layout.header) + 1))) + "\n"
     while text := _read_rows(file, chars):
         if not text.endswith("\n"):
             whole, _newline, last = text.rpartition("\n")
             before = whole[whole.rfind("\n") + 1 :]
             torn = logged and _is_torn(last.split(layout.separator), before.split(layout.separator))
             text = (whole if torn else text) + "\n"
-        count = text.count("\n")
-        yield _split(text, layout, places, range(line, line + count), numeric)
+        data = (header + text).encode()
+        count = np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")) - 1
+        yield _split(text, data, layout, places, range(line, line + count), numeric)
         line += count
 
 
@@ -85,52 +88,69 @@ def _is_footer(cells: Sequence[str | None]) -> bool:
 
 
 def _split(
-    text: str, layout: Layout, places: Sequence[int], lines: range, numeric: Collection[int]
+    text: str,
+    data: bytes,
+    layout: Layout,
+    places: Sequence[int],
+    lines: range,
+    numeric: Collection[int],
 ) -> pl.DataFrame:
+    """Splits `text`. `data` is the same in UTF-8, below a header of the columns' places."""
     beyond = len(layout.header)
     names = [str(place) for place in sorted({0, *places, beyond})]
     floats = [str(place) for place in numeric if place]  # The first may hold a comment or footer.
-    cells = _split_with_polars(text, layout, names, lines, floats) if floats else None
-    if cells is None:
-        cells = _split_with_polars(text, layout, names, lines, [])
+    cells = None
+    if '"' not in text or f'{layout.separator} "' not in text:
+        cells = _split_with_polars(data, layout, names, lines, floats) if floats else None
+        if cells is None:
+            cells = _split_with_polars(data, layout, names, lines, [])
+    padded = cells is None or _may_be_padded(data, layout.separator)
     if cells is None:
         cells = _split_with_csv(text, layout, names, lines)
-    texts = pl.col(pl.String)
-    cells = cells.with_columns(texts.str.strip_chars())
-    cells = cells.with_columns(pl.when(texts != "").then(texts))
+    if padded:
+        texts = pl.col(pl.String)
+        cells = cells.with_columns(texts.str.strip_chars())
+        cells = cells.with_columns(pl.when(texts != "").then(texts))
 
     wanted = [str(place) for place in places]
-    blank = pl.all_horizontal(pl.col(wanted).is_null())
-    header_again = pl.all_horizontal(
-        cells[str(at)].dtype == pl.String and pl.col(str(at)).eq_missing(layout.header[at])
-        for at in places
-    )
-    rows = cells.filter(~(blank | header_again))
+    rows = cells
+    if all(cells[name].has_nulls() for name in wanted):
+        rows = rows.filter(pl.any_horizontal(pl.col(wanted).is_not_null()))
+    if all(cells[name].dtype == pl.String for name in wanted):
+        header_again = (pl.col(str(at)).eq_missing(layout.header[at]) for at in places)
+        rows = rows.filter(~pl.all_horizontal(header_again))
     while rows.height and _is_footer(rows.row(-1)[1:]):
         rows = rows.head(-1)
     if "#" in text or ";" in text:
         rows = rows.filter(~pl.col("0").str.contains(_COMMENT).fill_null(False))
-    for line in rows.filter(pl.col(str(beyond)).is_not_null())["line"].head(1):
+    for row in rows[str(beyond)].is_not_null().arg_true().head(1):
         problem = _(
             "there are more cells than the {count} columns named. Put quotes around any value"
             " with {separator!r} in it.",
             count=beyond,
             separator=layout.separator,
         )
-        raise line_error(layout.path, line, problem)
-    return rows.select("line", *wanted)
+        raise line_error(layout.path, rows["line"][row], problem)
+    return rows[["line", *wanted]]
+
+
+def _may_be_padded(data: bytes, separator: str) -> bool:
+    """Returns False if no cell needs trimming, in a third of the time that trimming takes."""
+    if not data.isascii() or any(c.encode() in data for c in '"\t\v\f\r' if c != separator):
+        return True
+    codes = np.frombuffer(data, np.uint8)
+    spaces = np.flatnonzero(codes == ord(" "))
+    beside = codes.take(np.concatenate((spaces - 1, spaces + 1))).tobytes()
+    return separator.encode() in beside or b"\n" in beside
 
 
 def _split_with_polars(
-    text: str, layout: Layout, names: list[str], lines: range, floats: list[str]
+    data: bytes, layout: Layout, names: list[str], lines: range, floats: list[str]
 ) -> pl.DataFrame | None:
     """Returns None where quotes do more than surround cells in a line, or `floats` are not."""
-    if '"' in text and f'{layout.separator} "' in text:
-        return None
-    header = layout.separator.join(map(str, range(len(layout.header) + 1)))
     with suppress(pl.exceptions.PolarsError):
         cells = pl.read_csv(
-            f"{header}\n{text}".encode(),
+            data,
             separator=layout.separator,
             columns=names,
             infer_schema=False,

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from datetime import tzinfo
 from functools import cached_property
 
+import numpy as np
 import polars as pl
 
 from gateway.errors import HerdgateError
@@ -21,6 +22,7 @@ from gateway.recordings.times import DAY_FIRST, MONTH_FIRST
 
 BLOCK_CHARS = 1 << 22  # large enough that the cost of a call to polars vanishes
 ROW_CHARS = 32  # what a row of a typed frame counts as
+REUSED_BYTES = 31 << 20  # just under the most that glibc will serve from its heap
 
 COW_ALIASES = (
     *("cow", "cow id", "cow name", "cow number", "cow no", "cow nr"),
@@ -92,6 +94,9 @@ class Table:
 
         Naming the columns that should be `numeric` makes a large file quicker to read.
         """
+        # Once glibc has seen so large an array freed, it keeps each block's memory for the next.
+        # Getting it anew from the kernel takes a tenth of the time of a large file.
+        np.empty(REUSED_BYTES, np.uint8)
         clock_changes: ClockChanges = {}
         with explained_errors(self.path):
             for cells in self._cells(chars or BLOCK_CHARS, numeric):

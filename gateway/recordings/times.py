@@ -145,6 +145,8 @@ def read_times(cells: "pl.Series", day_first: Callable[[], bool | None]) -> Pars
                     "{cell} is not a date or time. Write it like 2024-03-31 or 2024-03-31 14:05:00."
                 ),
             )
+        if len(unread) == len(cells) and read.all():
+            return ParsedTimes(values, np.full(len(cells), zone is not None), zone)
         seconds[unread[read]] = values[read]
         absolute[unread[read]] = zone is not None
         offset = offset or zone
@@ -249,7 +251,8 @@ def _find_format(row: int, text: str, day_first: Callable[[], bool]) -> TimeForm
 def _read_formatted(cells: "pl.Series", form: str, offset: timezone | None) -> NDArray[np.float64]:
     if ",%.f" in form:
         cells, form = cells.str.replace(r"(\d),(\d)", "${1}.${2}"), form.replace(",%.f", "%.f")
-    moments = cells.str.to_datetime(form, time_unit="us", strict=False, cache=False)
+    repeated = cells.head(1000).n_unique() < 500  # as when many cows have rows for each time
+    moments = cells.str.to_datetime(form, time_unit="us", strict=False, cache=repeated)
     ahead_s = offset.utcoffset(None).total_seconds() if offset else 0
     return np.asarray(moments.dt.epoch("us").to_numpy() / 1e6 - ahead_s)
 
