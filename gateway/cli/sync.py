@@ -57,9 +57,12 @@ def sync(
     if test:
         _test(*_uplink(config, data_dir, names))
         return
+    from gateway.store.deferred_labels import bring_up_to_date
+
     folder = find_data_dir(config, data_dir)
     with closing(open_database(folder)) as db:
         start = None if since is None else _day_start(db, since)
+        bring_up_to_date(db)
 
         def prepare(name: str) -> None:
             if start is not None:

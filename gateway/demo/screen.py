@@ -18,10 +18,10 @@ from gateway.services.overview import last_heard, place_of
 from gateway.store.alerts import attention_list
 from gateway.store.cows import all_cows, present_cows
 from gateway.store.database import Database, open_database
+from gateway.store.deferred_labels import recent_behaviour
 from gateway.store.metadata import farm_zone
 from gateway.store.status import last_status
 from gateway.store.summaries import totals
-from gateway.store.tracks import recent_behaviour
 
 REFRESH_S = 2
 REPRINT_S = 60  # into a file or a pipe

@@ -16,20 +16,23 @@ from gateway.collars.sensor import AckPosition, SensorKind
 from gateway.config import Settings
 from gateway.herd.summary import quarter_of
 from gateway.ingest.alerting import Alerting, Situation
+from gateway.ingest.feed import Feed
 from gateway.ingest.feeds import Feeds, ReceivedPackets
 from gateway.ingest.labelling import Labeller
 from gateway.ingest.late import blank_parts
 from gateway.ingest.recorder import Recorder
 from gateway.ingest.timekeeping import Timekeeper
 from gateway.ingest.unfamiliar import unfamiliar_signals
+from gateway.ingest.write_batching import WriteBatching, is_urgent
 from gateway.messages.problems import combine, problem_text
 from gateway.reason import Reason
 from gateway.services.clock import Clock
 from gateway.store import retention
+from gateway.store.annotations import unsettled_annotations
 from gateway.store.boots import Dating
 from gateway.store.climate import save_climate
 from gateway.store.database import Database, changes_by_others, open_database, transaction
-from gateway.store.deferred_labels import defer_labels, take_deferred
+from gateway.store.deferred_labels import defer_labels, file_deferred, file_labels
 from gateway.store.metadata import floor_revisions
 from gateway.store.sensors import register_sensor, save_sensor_states
 from gateway.store.status import (
@@ -74,7 +77,8 @@ class Collector:
         self._settings, self._clock = settings, clock
         self._labeller = Labeller(settings.data_dir)
         self._recorder = Recorder(settings.data_dir, settings.storage.recordings_bytes)
-        self._feeds = Feeds(self._labeller, self._recorder, settings.storage.commit_every_s)
+        self._feeds = Feeds(self._labeller, self._recorder)
+        self._batching = WriteBatching(settings.storage.commit_every_s)
         self._time = Timekeeper(clock, self._feeds, self._drop_cached_rows)
         self._db: Database | None = None
         self._alerting: Alerting | None = None
@@ -126,16 +130,16 @@ class Collector:
             if db:
                 self._time.read_clock(db)
         self.refetch = set()
-        self._feeds.process(received, self._clock.monotonic(), self.utc_offset_s, last=last)
+        self._feeds.process(received, self.utc_offset_s, last=last)
         self._recorder.folder.flush()
         with self._disk() as db:
             if db:
                 self._prepare_alerts(db)
                 with transaction(db):
-                    self._save(db, snapshot)
+                    stored_feeds = self._save(db, snapshot, last=last)
                     save_status(db, self._status(snapshot, disk_problem=None))
                 self.refetch = self._feeds.unsaved.skipped
-                self._feeds.unsaved.clear(dated=self._time.dating is not None)
+                self._feeds.unsaved.clear(stored_feeds, dated=self._time.dating is not None)
                 self.ack_positions, self._disk_problem = self._ack_positions(), None
         self._publish(self._status(snapshot, self._disk_problem))
         return self._disk_problem is None
@@ -177,24 +181,34 @@ class Collector:
         self._time.note_rollback()
         self.close()  # a connection opened while the disk was read-only would stay so
 
-    def _save(self, db: Database, snapshot: HealthSnapshot) -> None:
+    def _save(self, db: Database, snapshot: HealthSnapshot, *, last: bool) -> set[Feed]:
+        """Stores what is unsaved, and returns the feeds whose state did not have to wait."""
         dating = self._time.begin_commit(db)
-        changed = self._feeds.unsaved.changed_feeds
+        feeds, changed = self._feeds.by_address, self._feeds.unsaved.changed_feeds
+        now = self._clock.monotonic() + (dating.utc_offset_s if dating else 0)
+        # Whoever is teaching waits to hear how the model did.
+        waits = self._batching.may_wait(feeds.values(), now) and not unsettled_annotations(db)
+        if waits := waits and not last:
+            changed = {f for f in changed if is_urgent(f) or feeds.get(f.sensor.address) is not f}
+        else:
+            self._batching.note_filed(now)
         save_sensor_states(db, ((feed.sensor, feed.checkpoint) for feed in changed))
         self._correct_kinds(db, snapshot.nearby)
-        if dating is None or dating.setting_id:
-            save_labels(db, take_deferred(db), 0)  # They are from before the Pi lost the time.
         if dating is None:
+            file_deferred(db)  # They are from before the Pi lost the time.
             self._time.save_undated(db, disk_is_full=self._disk_is_full())
         else:
-            self._save_dated(db, dating, snapshot)
+            floor_revisions(db, now)
+            store_labels = defer_labels if waits else file_labels
+            store_labels(db, self._feeds.unsaved.labels, dating)
+            self._save_dated(db, dating, now, snapshot)
         self._undated_problem = self._time.undated_problem(db)
+        return changed
 
-    def _save_dated(self, db: Database, dating: Dating, snapshot: HealthSnapshot) -> None:
+    def _save_dated(
+        self, db: Database, dating: Dating, now: float, snapshot: HealthSnapshot
+    ) -> None:
         unsaved, offset_s = self._feeds.unsaved, dating.utc_offset_s
-        now = self._clock.monotonic() + offset_s
-        floor_revisions(db, now)
-        self._save_labels(db, dating)
         late_labels = list(blank_parts(db, unsaved.late_labels, dating))
         save_labels(db, late_labels, *dating)
         for heard_at, celsius, humidity_percent in unsaved.climate:
@@ -209,18 +223,6 @@ class Collector:
         with self._catching_rule_faults(), transaction(db):
             self._rules(db).review(now, situation, backfilled=bool(late_labels))
             self._alerts_problem = None
-
-    def _save_labels(self, db: Database, dating: Dating) -> None:
-        """Writes the new labels into tracks, or defers those that may wait."""
-        unsaved, offset_s = self._feeds.unsaved, dating.utc_offset_s
-        labels, waiting = unsaved.labels, unsaved.deferrable
-        # A typed time is corrected in the tracks, and late labels must see what is blank there.
-        if waiting and not dating.setting_id and not unsaved.late_labels:
-            defer_labels(db, [e for e in labels if e.source.sensor_id in waiting], offset_s)
-            labels = [each for each in labels if each.source.sensor_id not in waiting]
-        else:
-            labels = take_deferred(db, offset_s) + labels
-        save_labels(db, labels, *dating)
 
     def _correct_kinds(self, db: Database, nearby: Mapping[str, str]) -> None:
         """Corrects the kind of a cow's sensor that advertises as another product."""

@@ -16,6 +16,7 @@ class DecodeQueue:
         resumes = kind.history and stored and kind.history.resume_decoder(stored)
         self._decoder = resumes or kind.decoder()
         self._batches: list[Samples] = []
+        self.may_hold_back = kind.history is None  # so that it may release rows with no new packet
 
     @property
     def row_count(self) -> int:

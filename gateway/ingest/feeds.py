@@ -17,13 +17,6 @@ from gateway.ingest.late import late_packets
 from gateway.ingest.recorder import Recorder
 from gateway.ingest.sensor_health import SIMULTANEOUS_S
 from gateway.ingest.unsaved import Unsaved
-from gateway.ingest.write_batching import (
-    MAX_DEFERRED_COMMITS,
-    TAG_STATES_EVERY_S,
-    UNBUFFERED_EVERY_S,
-    WriteBatching,
-    pages_may_wait,
-)
 from gateway.store.database import Database
 from gateway.store.sensors import all_sensors, current_assignments, lately_ended, stored_progress
 
@@ -62,15 +55,11 @@ _ByPi = Mapping[str | None, _Reception]
 class Feeds:
     """The feeds of all assigned sensors and thermometers."""
 
-    def __init__(self, labeller: Labeller, recorder: Recorder, commit_every_s: float) -> None:
+    def __init__(self, labeller: Labeller, recorder: Recorder) -> None:
         self.by_address: dict[str, Feed] = {}
         self.unsaved = Unsaved()
         self.bad_packets: Counter[str] = Counter()  # by address, since the start
         self._labeller, self._recorder = labeller, recorder
-        self._commit_every_s = commit_every_s
-        self._tag_writes = WriteBatching(TAG_STATES_EVERY_S, commit_every_s)
-        max_wait_s = min(UNBUFFERED_EVERY_S, MAX_DEFERRED_COMMITS * commit_every_s)
-        self._unbuffered_writes = WriteBatching(max_wait_s, commit_every_s)
         self._late_feeds: dict[tuple[Feed, str], Feed] = {}  # by the sensor's own, and the relay
         self._failures_logged: set[str] = set()
 
@@ -119,24 +108,15 @@ class Feeds:
     def process(
         self,
         received: Iterable[ReceivedPackets],
-        now: float,
         utc_offset_s: int | None,
         *,
         last: bool = False,
     ) -> None:
         """Decodes and labels packets into `unsaved`. With `last`, nothing is held back."""
         idle_late_feeds, self._late_feeds = self._late_feeds, {}
-        tags = {feed for feed in self.by_address.values() if feed.kind.history}
         decoded = self._decode_all(_by_address(received), idle_late_feeds, utc_offset_s, last)
-        self._label_in_batches((f for f in decoded if f not in tags), utc_offset_s, last=last)
+        self._label_in_batches(decoded, utc_offset_s, last=last)
         self._label(list(idle_late_feeds.values()), utc_offset_s, last=True)
-        if last or not pages_may_wait(tags, now + self._commit_every_s):
-            self._label_in_batches(tags, utc_offset_s, last=last)
-        changed = self.unsaved.changed_feeds
-        self._tag_writes.defer(changed, tags, now, last=last)
-        unbuffered = {feed for feed in self.by_address.values() if not feed.kind.keeps_samples}
-        waits = self._unbuffered_writes.defer(changed, unbuffered, now, last=last)
-        self.unsaved.deferrable = {feed.sensor.id for feed in unbuffered if waits}
 
     def follow_correction(self, db: Database, error_s: int) -> None:
         """Moves the sensors' times that are held in memory, after the clock was corrected."""
@@ -169,6 +149,8 @@ class Feeds:
         without_room = self.unsaved.without_room(self.by_address.values())
         for address, feed in list(self.by_address.items()):
             by_pi = received.pop(address, {})
+            if not (by_pi or last or feed.queue.may_hold_back):
+                continue
             if by_pi and feed in without_room:
                 self.unsaved.skipped.add(address)
                 _note_nearest_pi(feed, by_pi, utc_offset_s)

@@ -22,7 +22,6 @@ class Unsaved:
         self.late_labels: list[LabelledRun] = []
         self.climate: deque[Climate] = deque(maxlen=MAX_CLIMATE_READINGS)
         self.changed_feeds: set[Feed] = set()
-        self.deferrable: set[int] = set()  # the sensors whose labels need not reach tracks yet
         self.skipped: set[str] = set()  # the addresses whose packets found no room
 
     def add_labels(self, feed: Feed, labels: list[LabelledRun]) -> None:
@@ -50,9 +49,11 @@ class Unsaved:
             return set(buffered.values())
         return {feed for feed in feeds if feed.assignment}
 
-    def clear(self, *, dated: bool) -> None:
+    def clear(self, stored_feeds: set[Feed], *, dated: bool) -> None:
         """Forgets what a commit has stored. Climate readings wait here until they can be dated."""
-        self.labels, self.late_labels = [], []
-        self.changed_feeds, self.skipped = set(), set()
+        self.labels, self.late_labels, self.skipped = [], [], set()
+        self.changed_feeds = self.changed_feeds - stored_feeds
+        for feed in stored_feeds:
+            feed.health.has_news = False
         if dated:
             self.climate.clear()

@@ -1,52 +1,42 @@
 """Spares the SD card on a large farm, by revising the cows' rows less often than it commits.
 
-A commit that has news of many cows rewrites every block of the quarter-hour's rows. So the news
-waits, for as long as no cow falls five minutes behind. A herdtag's pages wait in memory, because
-the tag still has them. The labels of a sensor that keeps nothing wait in `deferred_labels`.
+A commit that has news of many cows would rewrite every block of the quarter-hour's rows. So their
+labels wait in `deferred_labels`, and the sensors' states in memory.
 """
 
-import math
 from collections.abc import Collection
 
+from gateway.herd.summary import QUARTER_S, quarter_of
 from gateway.ingest.feed import Feed
 
 MIN_SENSORS = 50  # The rows of fewer fill only a few blocks.
-MAX_BEHIND_S = 275  # This is five minutes, less two windows that await the next page and a commit.
-TAG_STATES_EVERY_S = 600  # This is well within the time for which a sensor counts as heard lately.
-UNBUFFERED_EVERY_S = 180  # A beacon's labels are up to 100 s old when they are made.
-MAX_DEFERRED_COMMITS = 5  # Whoever has asked for quick commits wants prompt figures too.
-
-
-def pages_may_wait(tags: Collection[Feed], next_commit_at: float) -> bool:
-    """Returns whether all the queued pages of these herdtags can wait for the next commit."""
-    batches = filter(None, (feed.queue.next_batch for feed in tags))
-    return len(tags) >= MIN_SENSORS and all(
-        batch.times[0] + batch.clock.offset_s > next_commit_at - MAX_BEHIND_S for batch in batches
-    )
+FILE_EVERY_S = QUARTER_S // 2
+MAX_DEFERRED_COMMITS = 12  # Whoever has asked for quick commits wants prompt figures too.
 
 
 class WriteBatching:
-    """Lets the rows of one group of sensors wait for some time at most."""
+    """Decides at which commits a herd's rows are revised."""
 
-    def __init__(self, max_wait_s: float, commit_every_s: float) -> None:
-        self._due_after_s = max_wait_s - commit_every_s
-        self._due_at = -math.inf
-        self._deferred: set[Feed] = set()
+    def __init__(self, commit_every_s: float) -> None:
+        self._period_s = min(FILE_EVERY_S, MAX_DEFERRED_COMMITS * commit_every_s)
+        self._filed: object = None  # the period of the last filing
 
-    def defer(self, changed: set[Feed], group: set[Feed], now: float, *, last: bool) -> bool:
-        """Returns whether the group waits at this commit.
+    def may_wait(self, feeds: Collection[Feed], now: float) -> bool:
+        """Returns whether the rows may wait for a later commit."""
+        return len(feeds) >= MIN_SENSORS and self._period_of(now) == self._filed
 
-        It takes the group out of the feeds whose state is to be stored, or else puts it back.
-        """
-        waits = not last and len(group) >= MIN_SENSORS and now <= self._due_at
-        if waits:
-            # The first news of a sensor, or of one that is back, is shown at once.
-            waiting = {feed for feed in changed & group if not feed.health.has_news}
-            changed -= waiting
-            self._deferred |= waiting
-        else:
-            changed |= self._deferred & group
-            self._deferred, self._due_at = set(), now + self._due_after_s
-        for feed in changed & group:
-            feed.health.has_news = False
-        return waits
+    def note_filed(self, now: float) -> None:
+        """Records that the rows were revised at this time."""
+        self._filed = self._period_of(now)
+
+    def _period_of(self, now: float) -> object:
+        # The rules read the rows as each quarter-hour begins, so they must be current then.
+        return quarter_of(now), now // self._period_s
+
+
+def is_urgent(feed: Feed) -> bool:
+    """Returns whether a sensor's state must be stored at once.
+
+    A buffered collar forgets what its state calls stored, and a sensor that is back is shown so.
+    """
+    return feed.kind.memory is not None or feed.health.has_news

@@ -1,12 +1,11 @@
 """Defines what the radio needs from a Bluetooth stack, and implements it with bleak on BlueZ.
 
-bleak cannot list or power adapters, does not notice that bluetoothd has died, and misses sensors in
-a passive scan. Mending that takes private attributes of its manager, which only this file touches.
+bleak cannot list or power adapters, and does not notice that bluetoothd has died. Mending that
+takes private attributes of its manager, which only this file and `bus_reader` touch.
 """
 
 import asyncio
 from collections.abc import Callable, Collection
-from functools import partial
 from typing import Any, Protocol
 
 from bleak import BleakClient, BleakScanner
@@ -14,15 +13,13 @@ from bleak.backends.bluezdbus import defs
 from bleak.backends.bluezdbus.manager import BlueZManager, get_global_bluez_manager
 from bleak.backends.bluezdbus.utils import assert_reply
 from bleak.exc import BleakBluetoothNotAvailableError, BleakDBusError
-from dbus_fast import Message, MessageFlag, Variant
+from dbus_fast import Message, Variant
 
-from gateway.collars.kinds import KINDS
 from gateway.messages.problems import ProblemError, problem_text, verbatim
+from gateway.radio.bus_reader import BusReader
 from gateway.reason import Reason
 
-CHANGE_FOLLOWS_S = 0.1  # BlueZ signals an advertisement's new data just after its DeviceFound.
 POWER_OFF_S = 2.0  # for the controller to let go of its links
-ADVERTISING_COMPANIES = {kind.company_id for kind in KINDS.values() if kind.company_id}
 
 
 class Bluetooth(Protocol):
@@ -49,16 +46,36 @@ class Bluetooth(Protocol):
         """Switches an adapter off and on."""
 
 
+class _Client(BleakClient):
+    """A client whose bus is read without pauses while it connects.
+
+    bleak would take the link for lost if it had BlueZ's reply before the signal of the connection.
+    """
+
+    def __init__(self, reader: BusReader, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._reader = reader
+
+    async def connect(self, **options: Any) -> None:
+        """Connects to the device."""
+        with self._reader.promptly():
+            await super().connect(**options)
+
+
 class BlueZ:
     """The machine's own Bluetooth stack."""
 
     scanner = BleakScanner
-    client = BleakClient
 
     def __init__(self) -> None:
         self._session: tuple[str | None, str] | None = None  # our name on the bus, and BlueZ's
         self._powering = asyncio.Lock()
-        self._followed_bus: object = None
+        self._reader: BusReader | None = None
+
+    def client(self, *arguments: Any, **options: Any) -> BleakClient:
+        """Returns a client, which takes the arguments of bleak's."""
+        assert self._reader
+        return _Client(self._reader, *arguments, **options)
 
     async def adapters(self, only: Collection[str]) -> dict[str, set[str]]:
         """Returns the usable adapters with their connected addresses, and powers them on."""
@@ -117,40 +134,9 @@ class BlueZ:
             manager._bus.disconnect()
             raise ProblemError("bluez-restarted")
         self._session = current
-        if self._followed_bus is not manager._bus:
-            self._followed_bus = manager._bus
-            manager._bus.add_message_handler(partial(_handle_device_found, manager))
+        if not self._reader or self._reader.bus is not manager._bus:
+            self._reader = BusReader(manager)
         return manager
-
-
-def _handle_device_found(manager: BlueZManager, message: Message) -> bool:
-    """Returns whether it took the message, which spares dbus-fast a costly dispatch for each."""
-    if message.member != "DeviceFound":
-        return False
-    _forward_repeat(manager, message.body[0])
-    return bool(message.flags & MessageFlag.NO_REPLY_EXPECTED)
-
-
-def _forward_repeat(manager: BlueZManager, path: str) -> None:
-    """Lets a passive scan hear a sensor whose advertisement never changes.
-
-    BlueZ tells of those only by calling DeviceFound, which bleak ignores. So a collar that is
-    waiting for a connection would seem to be away until its signal changed by 8 dB, and so would a
-    beacon with no counter on a cow who lies still.
-    """
-    device: Any = manager._properties.get(path, {}).get(defs.DEVICE_INTERFACE)
-    if not device or not ADVERTISING_COMPANIES.isdisjoint(device.get("ManufacturerData", ())):
-        return
-    if known := device.get("ServiceData"):
-        loop = asyncio.get_running_loop()
-        loop.call_later(CHANGE_FOLLOWS_S, _forward_if_unchanged, manager, path, device, known)
-    else:
-        manager._run_advertisement_callbacks(path, device)
-
-
-def _forward_if_unchanged(manager: BlueZManager, path: str, device: Any, known: object) -> None:
-    if device.get("ServiceData") is known:
-        manager._run_advertisement_callbacks(path, device)
 
 
 async def _set_power(manager: BlueZManager, adapter: str, *, on: bool) -> None:

@@ -1,24 +1,39 @@
-"""Keeps labels safe from a power cut until they are written into tracks.
+"""Keeps a large herd's labels safe from a power cut until they are filed in tracks and summaries.
 
-Adding a row here writes a tenth of what revising every cow's track and summary does.
+Adding a row here writes a twentieth of what revising every cow's track and summary does.
 """
 
 import json
+import sqlite3
 import zlib
-from collections.abc import Sequence
+from collections.abc import Container, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
-from gateway.herd.track import LabelledRun, TrackSource, Visibility
-from gateway.store.database import Database
+from gateway.herd.cow import Assignment
+from gateway.herd.summary import QUARTER_S, quarter_of
+from gateway.herd.timeline import in_words, join_tracks
+from gateway.herd.track import LabelledRun, Track, TrackSource, Visibility
+from gateway.store.boots import Dating
+from gateway.store.database import Database, transaction
+from gateway.store.metadata import read_metadata, write_metadata
+from gateway.store.sensors import assignments_of
+from gateway.store.tracks import custom_behaviours, load_track, save_labels
+
+RECENT_S = 900  # A buffered collar in range is visited sooner.
+_SETTING = "deferred_setting"  # It names the time setting that dated all of the rows.
 
 
-def defer_labels(db: Database, labels: Sequence[LabelledRun], utc_offset_s: int) -> None:
-    """Stores labels at their monotonic time plus `utc_offset_s`, which nobody must have typed."""
+def defer_labels(db: Database, labels: Sequence[LabelledRun], dating: Dating) -> None:
+    """Stores labels for `file_deferred`, within a transaction."""
+    _follow_setting(db, dating)
     if not labels:
         return
-    runs = [(*each.source, each.monotonic_s + utc_offset_s, len(each.codes)) for each in labels]
+    offset_s = dating.utc_offset_s
+    runs = [(*each.source, each.monotonic_s + offset_s, len(each.codes)) for each in labels]
     joined = replace(
         labels[0],
         codes=np.concatenate([each.codes for each in labels]),
@@ -28,17 +43,71 @@ def defer_labels(db: Database, labels: Sequence[LabelledRun], utc_offset_s: int)
     db.execute("INSERT INTO deferred_labels VALUES (NULL, ?, ?)", row)
 
 
-def take_deferred(db: Database, utc_offset_s: int = 0) -> list[LabelledRun]:
-    """Removes and returns the deferred labels, oldest first, at UTC less `utc_offset_s`."""
-    labels = []
+def file_labels(db: Database, labels: Sequence[LabelledRun], dating: Dating) -> None:
+    """Writes the deferred labels and then these into tracks and summaries, within a transaction."""
+    _follow_setting(db, dating)
+    save_labels(db, chain(_deferred(db, dating.utc_offset_s), labels), *dating)
+    db.execute("DELETE FROM deferred_labels WHERE true")  # With a condition, no row means no write.
+
+
+def file_deferred(db: Database) -> None:
+    """Writes the deferred labels into tracks and summaries."""
+    if db.execute("SELECT 1 FROM deferred_labels").fetchone():
+        with transaction(db):
+            file_labels(db, [], Dating(0, read_metadata(db, _SETTING, 0)))
+
+
+def bring_up_to_date(db: Database) -> None:
+    """Files the deferred labels for a reader, who can do without them if the disk is full."""
+    with suppress(sqlite3.OperationalError):
+        file_deferred(db)
+
+
+def recent_behaviour(db: Database, cow_id: int, now: float) -> tuple[str, str] | None:
+    """Returns her last behaviour and posture in words, or None if that was long ago."""
+    assignments = assignments_of(db, cow_id, None)
+    deferred = list(_deferred(db, 0, {each.sensor_id for each in assignments}))
+    for start in range(quarter_of(now), quarter_of(now - RECENT_S) - 1, -QUARTER_S):
+        worn = (
+            (each, track)
+            for each in assignments
+            if (track := _newest_track(db, start, each, deferred))
+        )
+        codes = join_tracks(cow_id, start, worn).codes
+        if len(observed := codes[codes != 0]):
+            return in_words(int(observed[-1]), custom_behaviours(db))
+    return None
+
+
+def _follow_setting(db: Database, dating: Dating) -> None:
+    if read_metadata(db, _SETTING, 0) != dating.setting_id:
+        file_deferred(db)
+        write_metadata(db, _SETTING, dating.setting_id)
+
+
+def _newest_track(
+    db: Database, start: int, worn: Assignment, deferred: list[LabelledRun]
+) -> Track | None:
+    """Returns a sensor's quarter-hour as it will be once its deferred labels are filed."""
+    key = start, worn.sensor_id, worn.placement == "leg"
+    track = load_track(db, *key)
+    for labelled in deferred:
+        for quarter, at, part in labelled.by_quarter(0):
+            if (quarter, *labelled.source[:2]) == key:
+                track = track or Track(start, labelled.source)
+                track.write(at, labelled.codes[part], labelled.activity[part])
+    return track
+
+
+def _deferred(
+    db: Database, utc_offset_s: int, sensor_ids: Container[int] | None = None
+) -> Iterator[LabelledRun]:
+    """Yields these sensors' labels or else all, oldest first and at UTC less the offset."""
     for runs, seconds in db.execute("SELECT runs, seconds FROM deferred_labels ORDER BY id"):
         codes, activity = LabelledRun.unpack(seconds)
         end = 0
         for sensor_id, on_leg, model, sight, start, length in json.loads(zlib.decompress(runs)):
-            source = TrackSource(sensor_id, on_leg, model, Visibility(sight))
             part = slice(end, end := end + length)
-            at = start - utc_offset_s
-            labels.append(LabelledRun(source, 0, 0.0, at, codes[part], activity[part]))
-    if labels:
-        db.execute("DELETE FROM deferred_labels")
-    return labels
+            if sensor_ids is None or sensor_id in sensor_ids:
+                source = TrackSource(sensor_id, on_leg, model, Visibility(sight))
+                yield LabelledRun(source, 0, 0.0, start - utc_offset_s, codes[part], activity[part])

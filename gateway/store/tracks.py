@@ -18,7 +18,7 @@ from gateway.behaviour.labels import CODE_COUNT, FIRST_CUSTOM_CODE, Behaviour, C
 from gateway.errors import HerdgateError
 from gateway.herd.cow import Assignment
 from gateway.herd.summary import QUARTER_S, quarter_of
-from gateway.herd.timeline import Timeline, in_words, join_tracks, summarise
+from gateway.herd.timeline import Timeline, join_tracks, summarise
 from gateway.herd.track import (
     ACTIVITY_STEPS_PER_MG,
     BEHAVIOUR_OF,
@@ -33,7 +33,6 @@ from gateway.store.earlier_models import save_earlier_model
 from gateway.store.sensors import assignments_during, assignments_of
 from gateway.store.summaries import has_summary, save_summaries
 
-RECENT_S = 900  # a buffered collar in range is visited sooner
 TRACKS_PER_MOVE = 3000  # four hours of 200 cows, in a few seconds
 
 _IS_BLANK = BEHAVIOUR_OF == Behaviour.UNOBSERVED
@@ -134,14 +133,6 @@ def cow_timelines(db: Database, cow_id: int, start: int, until: int) -> Iterator
     assignments = assignments_of(db, cow_id, None)
     for quarter in range(quarter_of(start), until, QUARTER_S):
         yield load_timeline(db, cow_id, quarter, assignments)
-
-
-def recent_behaviour(db: Database, cow_id: int, now: float) -> tuple[str, str] | None:
-    """Returns her last behaviour and posture in words, or None if that was long ago."""
-    for timeline in reversed(list(cow_timelines(db, cow_id, int(now) - RECENT_S, int(now) + 1))):
-        if len(codes := timeline.codes[timeline.codes != 0]):
-            return in_words(int(codes[-1]), custom_behaviours(db))
-    return None
 
 
 def custom_behaviours(db: Database) -> dict[int, CustomBehaviour]:

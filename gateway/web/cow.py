@@ -19,8 +19,8 @@ from gateway.services.readings import readings
 from gateway.store import alerts, cows, summaries
 from gateway.store.calendar import list_events
 from gateway.store.database import transaction
+from gateway.store.deferred_labels import recent_behaviour
 from gateway.store.sensors import all_sensors, assignments_of
-from gateway.store.tracks import recent_behaviour
 from gateway.web.collar_changes import put_on
 from gateway.web.collars import sensor_fields
 from gateway.web.context import ChangeResult, Json, NeedsConfirmation, RequestContext, cow_fields

@@ -13,6 +13,7 @@ from gateway.collars.sensor import Packet
 from gateway.errors import HerdgateError
 from gateway.ingest import write_batching
 from gateway.recordings.reader import read_recording
+from gateway.services.reports import Report
 from gateway.simulator.cow import SimulatedCow
 from gateway.simulator.events import Down, Heat
 from gateway.simulator.herdtag import SimulatedHerdtag
@@ -166,16 +167,17 @@ def test_what_happened_at_pasture_is_judged_as_her_pages_arrive(tmp_path, event,
     assert attention_list(gateway.db)[0].kind == kind
 
 
-def test_a_large_herd_is_stored_less_often_but_never_five_minutes_late(
+def test_a_large_herd_is_stored_less_often_but_never_reported_five_minutes_late(
     tmp_path, frames, monkeypatch
 ):
     monkeypatch.setattr(write_batching, "MIN_SENSORS", 1)
     gateway, behind_s = TagGateway(tmp_path), []
     for at in range(44, 2000, 44):
         if at > 400:
-            behind_s.append(at - gateway.total().observed_min * 60)
+            (row,) = Report(gateway.db).rows()
+            behind_s.append(at - row[2] * 60)
         gateway.commit(at, between(frames, at - 44, at, lost=0.3))
-    assert min(behind_s) > 140 and max(behind_s) <= 300
+    assert max(behind_s) <= 300
 
 
 def test_teaching_records_digests_that_read_back_in_order(tmp_path, frames):

@@ -1,4 +1,4 @@
-"""A large herd of beacons is summarised less often, and a power cut costs it no more for that."""
+"""A large herd is summarised less often, and neither a reader nor a power cut loses by that."""
 
 from datetime import UTC
 
@@ -6,8 +6,11 @@ import pytest
 
 from gateway.collars import ruuvi
 from gateway.ingest import write_batching
+from gateway.services.reports import Report
+from gateway.services.time_setting import set_time
 from gateway.simulator.beacons import SimulatedBeacon
 from gateway.simulator.cow import SimulatedCow
+from gateway.store.deferred_labels import recent_behaviour
 from tests.support.farm import START
 from tests.support.herdtag import TagGateway
 
@@ -17,38 +20,70 @@ EVERY_S = 44
 @pytest.fixture(scope="module")
 def frames():
     beacon = SimulatedBeacon("beacon", SimulatedCow(1, 1, START, UTC).neck())
-    times = [number * 2.57 for number in range(500)]
+    times = [number * 2.57 for number in range(700)]
     return [(at, beacon.advertisement(at).manufacturer_data[ruuvi.COMPANY_ID]) for at in times]
 
 
-def hear(folder, frames, until_s):
-    """Returns a gateway that has heard a beacon, and how far behind it was before each commit."""
-    gateway, behind_s = TagGateway(folder), []
-    gateway.db.execute("UPDATE sensors SET kind = 'ruuvi'")
-    for at in range(EVERY_S, until_s, EVERY_S):
-        if at > 400:
-            behind_s.append(at - gateway.total().observed_min * 60)
-        gateway.commit(at, [each for each in frames if at - EVERY_S <= each[0] < at])
-    return gateway, behind_s
+@pytest.fixture
+def farms(tmp_path, frames, monkeypatch):
+    """Returns a function that takes a small herd's gateway and a large one's through a span."""
+    prompt, batched = TagGateway(tmp_path / "prompt"), TagGateway(tmp_path / "batched")
+
+    def hear(from_s, until_s):
+        for gateway, min_sensors in ((prompt, 50), (batched, 1)):
+            monkeypatch.setattr(write_batching, "MIN_SENSORS", min_sensors)
+            for at in range(from_s + EVERY_S, until_s + 1, EVERY_S):
+                gateway.commit(at, [each for each in frames if at - EVERY_S <= each[0] < at])
+        return prompt, batched
+
+    for gateway in (prompt, batched):
+        gateway.db.execute("UPDATE sensors SET kind = 'ruuvi'")
+    return hear
+
+
+def test_the_rows_are_current_as_each_quarter_hour_begins(farms):
+    prompt, batched = farms(0, 880)
+    assert batched.total().observed_min < prompt.total().observed_min - 5
+    farms(880, 924)
+    assert batched.quarters() == prompt.quarters()
+
+
+def test_a_report_and_her_present_behaviour_are_always_current(farms):
+    for at in range(0, 1320, EVERY_S):
+        prompt, batched = farms(at, at + EVERY_S)
+        doing = [recent_behaviour(each.db, 1, START + at + EVERY_S) for each in (prompt, batched)]
+        assert doing[0] == doing[1]
+    assert doing[0] and batched.quarters() != prompt.quarters()
+    rows = [[row[:-1] for row in Report(each.db).rows()] for each in (prompt, batched)]
+    assert rows[0] == rows[1]
 
 
 @pytest.mark.parametrize("source", ["network", None])
-def test_deferred_labels_outlast_a_power_cut(tmp_path, frames, monkeypatch, source):
-    prompt, _ = hear(tmp_path / "prompt", frames, 1060)
-    monkeypatch.setattr(write_batching, "MIN_SENSORS", 1)
-    batched, behind_s = hear(tmp_path / "batched", frames, 1060)
-    assert 250 < max(behind_s) < 300
+def test_deferred_labels_outlast_a_power_cut(farms, source):
+    prompt, batched = farms(0, 1232)
     assert batched.total().observed_min < prompt.total().observed_min - 2
-
     batched.source = source
     batched.restart()
-    batched.commit(1200)
+    batched.commit(1300)
     assert batched.quarters() == prompt.quarters()
     assert not batched.db.execute("SELECT 1 FROM deferred_labels").fetchall()
 
 
-def test_a_clean_stop_leaves_nothing_deferred(tmp_path, frames, monkeypatch):
-    monkeypatch.setattr(write_batching, "MIN_SENSORS", 1)
-    gateway, _ = hear(tmp_path, frames, 1000)
-    gateway.commit(1000, last=True)
-    assert gateway.total().observed_min == pytest.approx(968 / 60, abs=0.1)
+def test_deferred_labels_move_with_a_corrected_time(farms):
+    gateways = farms(0, 0)
+    for gateway in gateways:
+        gateway.source = None
+        set_time(gateway.db, gateway, START + 7200, confirmed=True)
+    prompt, batched = farms(0, 1232)
+    assert batched.total().observed_min < prompt.total().observed_min - 2
+    for gateway in gateways:
+        set_time(gateway.db, gateway, START + 1232, confirmed=True)
+    farms(1232, 1364)
+    minutes = [{at: q["observed_min"] for at, q in each.quarters().items()} for each in gateways]
+    assert minutes[0] == minutes[1] and minutes[0][0] > 14
+
+
+def test_a_clean_stop_leaves_nothing_deferred(farms):
+    _, batched = farms(0, 968)
+    batched.commit(1000, last=True)
+    assert batched.total().observed_min == pytest.approx(968 / 60, abs=0.1)

@@ -9,8 +9,9 @@ from gateway.behaviour.labels import Behaviour, CustomBehaviour, Posture
 from gateway.herd.track import Visibility
 from gateway.services.roster import assign_sensor
 from gateway.store.database import open_database
+from gateway.store.deferred_labels import recent_behaviour
 from gateway.store.summaries import quarters
-from gateway.store.tracks import behaviour_code, recent_behaviour
+from gateway.store.tracks import behaviour_code
 from tests.support.farm import START
 from tests.support.tracks import saw, total, wearing
 

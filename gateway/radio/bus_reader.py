@@ -1,0 +1,105 @@
+"""Reads BlueZ's messages in batches, and passes on the advertisements that bleak would miss.
+
+Waking for a lone message costs several times what the message does. So while messages keep coming,
+they wait in the socket for a moment. That takes private attributes of asyncio, dbus-fast and bleak.
+"""
+
+import asyncio
+import select
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from bleak.backends.bluezdbus import defs
+from bleak.backends.bluezdbus.manager import BlueZManager
+from dbus_fast import Message, MessageFlag
+
+from gateway.collars.kinds import KINDS
+
+MIN_PAUSE_S, MAX_PAUSE_S = 0.01, 0.1  # Decoders allow for five times as much jitter.
+BATCH_MESSAGES = 150  # The pause shrinks to keep to this, as the socket holds about 270.
+MAX_READS = 32  # These take 8 kB each. The event loop then gets a turn.
+CHANGE_FOLLOWS_S = 0.09  # BlueZ signals an advertisement's new data just after its DeviceFound.
+ADVERTISING_COMPANIES = {kind.company_id for kind in KINDS.values() if kind.company_id}
+
+
+class BusReader:
+    """Takes over the reading of the bus of bleak's manager, until that bus is closed."""
+
+    def __init__(self, manager: BlueZManager) -> None:
+        assert manager._bus
+        self._manager, self.bus = manager, manager._bus
+        self._loop: Any = asyncio.get_running_loop()
+        self._fd = self.bus._fd
+        self._read_some = self._loop._selector.get_key(self._fd).data[0]._callback
+        self._socket = select.poll()
+        self._socket.register(self._fd or 0, select.POLLIN)
+        self._pause_s, self._messages = MAX_PAUSE_S, 0
+        self._found: list[tuple[float, str, Any, object]] = []  # These may turn out to be repeats.
+        self._timer: asyncio.TimerHandle | None = None
+        self._prompt = 0  # the number of callers who cannot wait
+        self._loop.add_reader(self._fd, self._read_batch)
+        self.bus.remove_message_handler(manager._parse_msg)
+        self.bus.add_message_handler(self._handle)
+
+    @contextmanager
+    def promptly(self) -> Iterator[None]:
+        """Reads each message as it comes, within the block."""
+        self._prompt += 1
+        self._read_batch()
+        try:
+            yield
+        finally:
+            self._prompt -= 1
+
+    def _read_batch(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._messages = reads = 0
+        while reads < MAX_READS and self.bus.connected and self._socket.poll(0):
+            self._read_some()
+            reads += 1
+        if not self.bus.connected:
+            return
+        if self._found:
+            self._forward_repeats()
+        if reads and not self._prompt:
+            self._loop.remove_reader(self._fd)
+            pause_s = self._pause_s * BATCH_MESSAGES / max(self._messages, 1)
+            self._pause_s = min(max(pause_s, MIN_PAUSE_S), MAX_PAUSE_S)
+        else:
+            self._loop.add_reader(self._fd, self._read_batch)
+        if reads or self._found:
+            self._timer = self._loop.call_later(self._pause_s, self._read_batch)
+
+    def _handle(self, message: Message) -> bool:
+        """Returns whether it took a call, which spares dbus-fast a costly dispatch for each."""
+        self._messages += 1
+        if message.member != "DeviceFound":
+            self._manager._parse_msg(message)
+            return False
+        self._note_found(message.body[0])
+        return message.flags is MessageFlag.NO_REPLY_EXPECTED
+
+    def _note_found(self, path: str) -> None:
+        """Lets a passive scan hear a sensor whose advertisement never changes.
+
+        BlueZ tells of those only by calling DeviceFound, which bleak ignores. So a collar that is
+        waiting for a connection would seem to be away until its signal changed by 8 dB, and so
+        would a beacon with no counter on a cow who lies still.
+        """
+        device: Any = self._manager._properties.get(path, {}).get(defs.DEVICE_INTERFACE)
+        if not device or not ADVERTISING_COMPANIES.isdisjoint(device.get("ManufacturerData", ())):
+            return
+        if known := device.get("ServiceData"):
+            self._found.append((self._loop.time() + CHANGE_FOLLOWS_S, path, device, known))
+        else:
+            self._manager._run_advertisement_callbacks(path, device)
+
+    def _forward_repeats(self) -> None:
+        now = self._loop.time()
+        unchanged = [each for each in self._found if each[2].get("ServiceData") is each[3]]
+        self._found = [each for each in unchanged if each[0] > now]
+        for due_at, path, device, _ in unchanged:
+            if due_at <= now:
+                self._manager._run_advertisement_callbacks(path, device)
