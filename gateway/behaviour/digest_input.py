@@ -74,7 +74,7 @@ def _measure(context: ContextWindows, placement: Placement) -> WindowMeasures:
     )
 
 
-def _from_dense(dense: InputSeries, rng: np.random.Generator, varied: bool) -> InputSeries:
+def _from_dense(dense: InputSeries, rng: "np.random.Generator", varied: bool) -> InputSeries:
     """Returns the rows that a tag would have sent. Too slow a signal teaches nothing."""
     times, rows = [np.zeros(0)], [np.zeros((0, ROW_COLUMNS))]
     teaches = not varied or dense.rate_hz >= CHEWING_RATE_HZ
@@ -100,7 +100,7 @@ def _from_dense(dense: InputSeries, rng: np.random.Generator, varied: bool) -> I
     return InputSeries(starts[whole], np.concatenate(rows, dtype=np.float32)[whole], ROW_RATE_HZ)
 
 
-def _varied(signal: DenseSignal, rng: np.random.Generator) -> DenseSignal:
+def _varied(signal: DenseSignal, rng: "np.random.Generator") -> DenseSignal:
     samples = round(digest.SAMPLES / rng.uniform(*PACES))
     paced = signal.motion @ resampler(digest.SAMPLES, samples)
     paced = np.pad(paced, ((0, 0), (0, 0), (0, digest.SAMPLES)), "symmetric")[..., : digest.SAMPLES]

@@ -101,7 +101,7 @@ def context_evidence(
     """Returns the evidence of windows of another kind of input than a dense signal."""
     table = _empty_table(windows, rate_hz, model)
     # Larger arrays would each get fresh pages in the daemon, which doubles the time.
-    step = max(1, BATCH_SAMPLES // (6 * windows.rows.shape[1]))
+    step = max(1, BATCH_SAMPLES // (7 * windows.rows.shape[1]))
     for first in range(0, len(table), step):
         batch = slice(first, first + step)
         context, rows = ContextWindows._make(each[batch] for each in windows), table[batch]

@@ -64,7 +64,7 @@ class InputKind:
     measure: Callable[[ContextWindows, Placement], WindowMeasures]
     features: Callable[[ContextWindows], Floats]
     # Turns a dense signal into this kind: as usual for scoring, or varied at random for training.
-    from_dense: Callable[[InputSeries, np.random.Generator, bool], InputSeries]
+    from_dense: Callable[[InputSeries, "np.random.Generator", bool], InputSeries]
     rate_tolerance: float  # a rate that differs by a greater share starts a new run
     lowest_rate_hz: float = 0.0  # below it no behaviour is told
     chewing_rate_hz: float = 0.0  # below it no rumination is told

@@ -38,10 +38,14 @@ TRAINING_PERIODS_S = (1, 1.5, 2, 2.6, 2.6, 3, 4, 5, 9)
 
 
 class _Changes(NamedTuple):
-    """Holds the changes from each sample near a window to the next, as (windows, changes, ...)."""
+    """Holds the changes from each sample near a window to the next, as (windows, changes).
+
+    Vectors have their three axes first, which numpy works through several times faster.
+    """
 
     known: NDArray[np.bool_]
     offset_s: Array
+    xyz: Array  # the samples themselves
     vector: Array
     size: Array
     up: Array
@@ -59,25 +63,25 @@ def features(context: ContextWindows) -> Floats:
     size, rise = changes.size**2, changes.rise**2
     log_size, log_rise, log_across = (_log_root(p) for p in (size, rise, (size - rise).clip(min=0)))
     columns = []
-    for scale_s in SCALES_S:
-        weights = changes.weights(scale_s)
-        spread = _dot(weights, (log_size - _dot(weights, log_size)[:, None]) ** 2) ** 0.5
-        columns += [_dot(weights, log_rise), _dot(weights, log_across), spread]
-    middling, later = changes.weights(SCALES_S[1]), changes.offset_s > 0
+    _, middling, widest = scales = list(map(changes.weights, SCALES_S))
+    for weights in scales:
+        spread = _sum(weights, (log_size - _sum(weights, log_size)[:, None]) ** 2) ** 0.5
+        columns += [_sum(weights, log_rise), _sum(weights, log_across), spread]
+    later = changes.offset_s > 0
     sides = (middling * np.where(side, 1, 0.01) for side in (later, ~later))
-    after, before = (_dot(w, log_size) / w.sum(axis=1).clip(min=1e-30) for w in sides)
+    after, before = (_sum(w, log_size) / w.sum(axis=1).clip(min=1e-30) for w in sides)
     count = changes.known.sum(axis=1).clip(min=1)
     ranks = np.outer(count - 1, (0.25, 0.5, 0.75)).round().astype(np.int64)
     for values in (log_size, log_rise):
         columns += list(np.take_along_axis(np.sort(np.where(changes.known, values, 2)), ranks, 1).T)
-    # The last widest weights serve here: a chewing head moves back and forth along one line.
+    # A chewing head moves back and forth along one line.
     length = np.sqrt(size + FLOOR_G**2)
-    direction, upward = changes.vector / length[..., None], changes.rise / length
-    scatter = (direction * weights[..., None]).transpose(0, 2, 1) @ direction
-    slant = ((weights * upward)[:, None] @ (direction - changes.up * upward[..., None]))[:, 0]
-    turning = _dot(direction[:, 1:], direction[:, :-1])
-    columns += [abs(after - before), _norm(scatter.reshape(-1, 9)), _dot(weights, upward**2)]
-    columns += [_norm(slant), _dot(weights[:, 1:], turning), count**-0.5]
+    direction, upward = changes.vector / length, changes.rise / length
+    scatter = (direction * widest).transpose(1, 0, 2) @ direction.transpose(1, 2, 0)
+    slant = _sum(widest * upward, direction - changes.up * upward)
+    turning = _dot(direction[..., 1:], direction[..., :-1])
+    columns += [abs(after - before), _norm(scatter.reshape(-1, 9).T), _sum(widest, upward**2)]
+    columns += [_norm(slant), _sum(widest[:, 1:], turning), count**-0.5]
     return np.column_stack(columns).astype(np.float32)
 
 
@@ -86,29 +90,18 @@ def measure(context: ContextWindows, placement: Placement) -> WindowMeasures:
     changes, heard = _changes(context), np.isfinite(context.offset_s)
     near, count = changes.weights(SCALES_S[0]), heard.sum(axis=1)
     if placement == "leg":  # lying down turns a leg by a right angle, which is no activity
-        activity = LEG_ACTIVITY_PER_RISE * _dot(near, abs(changes.rise))
+        activity = LEG_ACTIVITY_PER_RISE * _sum(near, abs(changes.rise))
     else:
-        activity = ACTIVITY_PER_CHANGE * _dot(near, changes.size)
-
-    # The middle one of the three nearest samples, so that a single kick changes no posture.
-    nearest = np.argsort(abs(context.offset_s), axis=1, kind="stable")[:, :3]
-    nearest = np.where(np.take_along_axis(heard, nearest, 1), nearest, nearest[:, :1])
-    three = np.take_along_axis(context.rows, nearest[..., None], 1)
-    lengths = np.sort(np.where(heard, _norm(context.rows.astype(np.float64)), np.inf))
+        activity = ACTIVITY_PER_CHANGE * _sum(near, changes.size)
+    lengths = np.sort(np.where(heard, _norm(changes.xyz), np.inf))
     usual_g = np.take_along_axis(lengths, count[:, None] // 2, 1)[:, 0]
-    off_g = abs(_norm(three.astype(np.float64)) - usual_g[:, None])
-    stepping = np.sort(off_g)[:, 1] > STEPPING_OFF_G
-    mean = (changes.weights(SCALES_S[1])[:, None] @ changes.up)[:, 0]
-    averaged = stepping & (count > 12)  # one sample of a swinging leg says little of its tilt
-    gravity = np.where(averaged[:, None], mean, np.sort(three, axis=1)[:, 1])
-    # A slow beacon seldom catches two steps running, but a lying leg is seldom jolted even once.
-    # Where the samples on either side agree, they show the tilt.
-    jolted = (off_g[:, 0] > JOLT_G) & (abs(context.offset_s).min(axis=1) < JOLT_REACH_S)
-    jolted &= _norm((three[:, 1] - three[:, 2]).astype(np.float64)) < SAME_TILT_G
+    gravity, stepping = np.zeros((len(count), 3)), np.zeros(len(count), np.bool_)
+    if placement == "leg":  # Nothing is read from a neck's tilt.
+        gravity, stepping = _leg_tilt(context, changes, usual_g)
 
     unsure_g = np.minimum(activity, 1) * np.maximum(0.5, 3.5 / count.clip(min=1) ** 0.5)
     misscaled = abs(usual_g - 1) > GRAVITY_TOLERANCE_G + unsure_g
-    peaks = abs(context.rows).max(axis=2)
+    peaks = abs(changes.xyz).max(axis=0)
     railed = peaks >= np.maximum(0.999 * peaks.max(axis=1, keepdims=True), MIN_RANGE_G)
     saturated = railed.sum(axis=1) >= np.maximum(5, 2 * SATURATED_SHARE * count)
     constant = changes.size.max(axis=1) == 0
@@ -124,12 +117,34 @@ def measure(context: ContextWindows, placement: Placement) -> WindowMeasures:
         gravity=gravity.astype(np.float32),
         constant=constant,
         moves=_moves(context, changes),
-        stepping=averaged | jolted,
+        stepping=stepping,
     )
 
 
+def _leg_tilt(
+    context: ContextWindows, changes: _Changes, usual_g: Array
+) -> tuple[Array, NDArray[np.bool_]]:
+    """Returns each window's gravity, and whether the leg is surely on the move."""
+    heard = np.isfinite(context.offset_s)
+    # The middle one of the three nearest samples, so that a single kick changes no posture.
+    nearest = np.argsort(abs(context.offset_s), axis=1, kind="stable")[:, :3]
+    nearest = np.where(np.take_along_axis(heard, nearest, 1), nearest, nearest[:, :1])
+    three = np.take_along_axis(changes.xyz, nearest[None], 2)
+    off_g = abs(_norm(three) - usual_g[:, None])
+    stepping = np.sort(off_g)[:, 1] > STEPPING_OFF_G
+    mean = _sum(changes.weights(SCALES_S[1]), changes.up)
+    # One sample of a swinging leg says little of its tilt.
+    averaged = stepping & (heard.sum(axis=1) > 12)
+    gravity = np.where(averaged, mean, np.sort(three)[..., 1])
+    # A slow beacon seldom catches two steps running, but a lying leg is seldom jolted even once.
+    # Where the samples on either side agree, they show the tilt.
+    jolted = (off_g[:, 0] > JOLT_G) & (abs(context.offset_s).min(axis=1) < JOLT_REACH_S)
+    jolted &= _norm(three[..., 1] - three[..., 2]) < SAME_TILT_G
+    return gravity.T, averaged | jolted
+
+
 def thinned(
-    dense: InputSeries, rng: np.random.Generator, period_s: float, lost: float = USUAL_LOSS
+    dense: InputSeries, rng: "np.random.Generator", period_s: float, lost: float = USUAL_LOSS
 ) -> InputSeries:
     """Returns the samples that a beacon with that period would have got through."""
     every = max(1, round(period_s * dense.rate_hz))
@@ -138,7 +153,7 @@ def thinned(
     return InputSeries(dense.times[picks], dense.rows[picks], dense.rate_hz / every)
 
 
-def _from_dense(dense: InputSeries, rng: np.random.Generator, varied: bool) -> InputSeries:
+def _from_dense(dense: InputSeries, rng: "np.random.Generator", varied: bool) -> InputSeries:
     if not varied:
         return thinned(dense, rng, USUAL_PERIOD_S)
     sparse = thinned(dense, rng, rng.choice(TRAINING_PERIODS_S), rng.uniform(0, 0.4))
@@ -163,21 +178,26 @@ def _moves(context: ContextWindows, changes: _Changes) -> NDArray[np.bool_]:
     # A coarse sensor's flickering last bit makes few changes, but large ones.
     noise = np.maximum(noise, largest / 2)
     by_chance = TILT_CHANGES * noise * np.sqrt((1 / counts.clip(min=1)).sum(axis=1))
-    tilts = _norm(means[:, 0] - means[:, 1]) > by_chance + MIN_TILT_G
+    tilts = _norm((means[:, 0] - means[:, 1]).T) > by_chance + MIN_TILT_G
     return np.asarray(moves | (tilts & counts.all(axis=1)))
 
 
 def _changes(context: ContextWindows) -> _Changes:
-    xyz = context.rows.clip(-RANGE_G, RANGE_G).astype(np.float64)
+    xyz = context.rows.transpose(2, 0, 1).astype(np.float64, order="C")
+    held = xyz.clip(-RANGE_G, RANGE_G)
     offset_s = (context.offset_s[:, 1:] + context.offset_s[:, :-1]) / 2
     known = np.isfinite(offset_s)
-    vector, up = (xyz[:, 1:] - xyz[:, :-1]) * known[..., None], xyz[:, 1:] + xyz[:, :-1]
-    up /= _norm(up).clip(min=1e-6)[..., None]
-    return _Changes(known, offset_s, vector, _norm(vector), up, _dot(vector, up))
+    vector, up = (held[..., 1:] - held[..., :-1]) * known, held[..., 1:] + held[..., :-1]
+    up /= _norm(up).clip(min=1e-6)
+    return _Changes(known, offset_s, xyz, vector, _norm(vector), up, _dot(vector, up))
+
+
+def _sum(weights: Array, values: Array) -> Array:
+    return np.asarray(np.einsum("...i,...i->...", weights, values))
 
 
 def _dot(first: Array, second: Array) -> Array:
-    return np.asarray(np.einsum("...i,...i->...", first, second))
+    return np.asarray(np.einsum("i...,i...->...", first, second))
 
 
 def _norm(vectors: Array) -> Array:

@@ -80,18 +80,18 @@ class BeaconDecoder:
     def decode(self, packets: Sequence[Packet], *, last: bool = False) -> Decoded:
         """Returns the new samples and the battery's charge. The first few wait for their rate."""
         decoded = Decoded()
-        heard = []
         for heard_at, data in sorted(packets):
-            reading = self._read_frame(data)
-            if reading is None or (reading.xyz and max(map(abs, reading.xyz)) > MAX_G):
+            if (reading := self._read_frame(data)) is None:
                 decoded.bad_packets += 1
                 continue
-            if reading.battery_percent is not None:
-                decoded.battery_percent = reading.battery_percent
-            if reading.xyz:
-                heard.append(_Sample(heard_at, reading.xyz, reading.sequence))
-        for sample in heard:
-            self._take(sample)
+            xyz, battery_percent, sequence = reading
+            if xyz and max(map(abs, xyz)) > MAX_G:
+                decoded.bad_packets += 1
+                continue
+            if battery_percent is not None:
+                decoded.battery_percent = battery_percent
+            if xyz:
+                self._take(_Sample(heard_at, xyz, sequence))
         self._measure_period()
         knows_rate = len(self._packet_intervals) >= MIN_INTERVALS
         if self._unreleased and (knows_rate or last):

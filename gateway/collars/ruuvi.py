@@ -4,6 +4,7 @@ import math
 import struct
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from gateway.collars.beacon import BeaconDecoder, Reading, charge_percent
 from gateway.collars.sensor import Advertisement, Climate, Decoded, Packet, SensorKind
@@ -68,6 +69,7 @@ class ThermometerDecoder:
         """Returns no position, as the tag keeps nothing."""
 
 
+@lru_cache(maxsize=512)
 def _battery(power: int) -> float | None:
     millivolts = LOWEST_MV + (power >> POWER_BITS)
     return None if millivolts == MISSING_MV else charge_percent(millivolts)

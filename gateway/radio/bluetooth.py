@@ -16,7 +16,7 @@ from bleak.exc import BleakBluetoothNotAvailableError, BleakDBusError
 from dbus_fast import Message, Variant
 
 from gateway.messages.problems import ProblemError, problem_text, verbatim
-from gateway.radio.bus_reader import BusReader
+from gateway.radio.bus_reader import BusReader, Listener
 from gateway.reason import Reason
 
 POWER_OFF_S = 2.0  # for the controller to let go of its links
@@ -27,11 +27,11 @@ class Bluetooth(Protocol):
 
     @property
     def scanner(self) -> Callable[..., BleakScanner]:
-        """Returns the class of its scanners."""
+        """Returns what makes its scanners."""
 
     @property
     def client(self) -> Callable[..., BleakClient]:
-        """Returns the class of its connections."""
+        """Returns what makes its connections."""
 
     async def adapters(self, only: Collection[str]) -> dict[str, set[str]]:
         """Returns the usable adapters (of `only`, unless empty), with their connected addresses.
@@ -65,12 +65,15 @@ class _Client(BleakClient):
 class BlueZ:
     """The machine's own Bluetooth stack."""
 
-    scanner = BleakScanner
-
     def __init__(self) -> None:
         self._session: tuple[str | None, str] | None = None  # our name on the bus, and BlueZ's
         self._powering = asyncio.Lock()
         self._reader: BusReader | None = None
+
+    def scanner(self, listener: Listener, **options: Any) -> BleakScanner:
+        """Returns a scanner, which takes the options of bleak's."""
+        assert self._reader
+        return BleakScanner(self._reader.with_shortcut(listener), **options)
 
     def client(self, *arguments: Any, **options: Any) -> BleakClient:
         """Returns a client, which takes the arguments of bleak's."""
@@ -132,6 +135,8 @@ class BlueZ:
         if owner.error_name or session not in (None, current):
             # bleak forgets all it knew, and tells its clients, only when its bus goes.
             manager._bus.disconnect()
+            if self._reader:
+                self._reader.read()
             raise ProblemError("bluez-restarted")
         self._session = current
         if not self._reader or self._reader.bus is not manager._bus:

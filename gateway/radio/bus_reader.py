@@ -6,12 +6,14 @@ they wait in the socket for a moment. That takes private attributes of asyncio, 
 
 import asyncio
 import select
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from bleak.backends.bluezdbus import defs
 from bleak.backends.bluezdbus.manager import BlueZManager
+from bleak.backends.device import BLEDevice
+from bleak.backends.scanner import AdvertisementData
 from dbus_fast import Message, MessageFlag
 
 from gateway.collars.kinds import KINDS
@@ -21,6 +23,9 @@ BATCH_MESSAGES = 150  # The pause shrinks to keep to this, as the socket holds a
 MAX_READS = 32  # These take 8 kB each. The event loop then gets a turn.
 CHANGE_FOLLOWS_S = 0.09  # BlueZ signals an advertisement's new data just after its DeviceFound.
 ADVERTISING_COMPANIES = {kind.company_id for kind in KINDS.values() if kind.company_id}
+_NO_REPLY = MessageFlag.NO_REPLY_EXPECTED
+
+Listener = Callable[[BLEDevice, AdvertisementData], None]
 
 
 class BusReader:
@@ -31,35 +36,51 @@ class BusReader:
         self._manager, self.bus = manager, manager._bus
         self._loop: Any = asyncio.get_running_loop()
         self._fd = self.bus._fd
+        # A bus that was told to disconnect is closed only once its end has been read.
+        self._closed = self.bus._disconnect_future.done
         self._read_some = self._loop._selector.get_key(self._fd).data[0]._callback
         self._socket = select.poll()
         self._socket.register(self._fd or 0, select.POLLIN)
         self._pause_s, self._messages = MAX_PAUSE_S, 0
         self._found: list[tuple[float, str, Any, object]] = []  # These may turn out to be repeats.
+        # By path: who was last told of a tag's advertisement, and what they were told.
+        self._tags: dict[Any, tuple[Listener, BLEDevice, AdvertisementData]] = {}
         self._timer: asyncio.TimerHandle | None = None
         self._prompt = 0  # the number of callers who cannot wait
-        self._loop.add_reader(self._fd, self._read_batch)
+        self._loop.add_reader(self._fd, self.read)
         self.bus.remove_message_handler(manager._parse_msg)
         self.bus.add_message_handler(self._handle)
+
+    def with_shortcut(self, listener: Listener) -> Listener:
+        """Returns the listener for a new scan, whose tags' next payloads need not pass bleak."""
+
+        def listen(device: BLEDevice, data: AdvertisementData) -> None:
+            if not ADVERTISING_COMPANIES.isdisjoint(data.manufacturer_data):
+                self._tags[device.details["path"]] = listener, device, data
+            listener(device, data)
+
+        self._tags.clear()
+        return listen
 
     @contextmanager
     def promptly(self) -> Iterator[None]:
         """Reads each message as it comes, within the block."""
         self._prompt += 1
-        self._read_batch()
+        self.read()
         try:
             yield
         finally:
             self._prompt -= 1
 
-    def _read_batch(self) -> None:
+    def read(self) -> None:
+        """Handles the messages that are waiting, and decides when to look again."""
         if self._timer:
             self._timer.cancel()
         self._messages = reads = 0
-        while reads < MAX_READS and self.bus.connected and self._socket.poll(0):
+        while reads < MAX_READS and not self._closed() and self._socket.poll(0):
             self._read_some()
             reads += 1
-        if not self.bus.connected:
+        if self._closed():
             return
         if self._found:
             self._forward_repeats()
@@ -68,18 +89,32 @@ class BusReader:
             pause_s = self._pause_s * BATCH_MESSAGES / max(self._messages, 1)
             self._pause_s = min(max(pause_s, MIN_PAUSE_S), MAX_PAUSE_S)
         else:
-            self._loop.add_reader(self._fd, self._read_batch)
+            self._loop.add_reader(self._fd, self.read)
         if reads or self._found:
-            self._timer = self._loop.call_later(self._pause_s, self._read_batch)
+            self._timer = self._loop.call_later(self._pause_s, self.read)
 
     def _handle(self, message: Message) -> bool:
         """Returns whether it took a call, which spares dbus-fast a costly dispatch for each."""
         self._messages += 1
-        if message.member != "DeviceFound":
-            self._manager._parse_msg(message)
-            return False
-        self._note_found(message.body[0])
-        return message.flags is MessageFlag.NO_REPLY_EXPECTED
+        member = message.member
+        if member == "DeviceFound":
+            if (path := message.body[0]) not in self._tags:  # A tag's payload always changes.
+                self._note_found(path)
+            return message.flags is _NO_REPLY
+        if member == "PropertiesChanged" and (tag := self._tags.get(path := message.path)):
+            changed = message.body[1]
+            if len(changed) == 1 and (payloads := changed.get("ManufacturerData")):
+                listener, device, data = tag
+                for company, payload in payloads.value.items():
+                    data.manufacturer_data[company] = bytes(payload.value)
+                known = self._manager._properties[path][defs.DEVICE_INTERFACE]
+                known["ManufacturerData"] = data.manufacturer_data
+                listener(device, data)
+                return True
+        elif member == "InterfacesRemoved":
+            self._tags.pop(message.body[0], None)
+        self._manager._parse_msg(message)
+        return False
 
     def _note_found(self, path: str) -> None:
         """Lets a passive scan hear a sensor whose advertisement never changes.

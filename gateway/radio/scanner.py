@@ -155,17 +155,17 @@ class Scanner:
         sensor.rssi = sighting.rssi
         if sensor.link is None:  # BlueZ also reports a linked device's changes of state this way
             sensor.heard_at = now
-        if sensor.kind.link != "advertising":
+        if (kind := sensor.kind).link != "advertising":
             if arrived:
                 self._on_arrival()
-        elif sensor.kind.company_id is not None:
-            payload = data.manufacturer_data.get(sensor.kind.company_id)
+        elif kind.company_id is not None:
+            payload = data.manufacturer_data.get(kind.company_id)
             if payload and payload != sighting.payload:
                 sighting.payload = payload
                 # A packet that finds no room must not count as seen.
                 if not sensor.is_new or self._inbox.full or sensor.is_new(payload, now):
                     self._inbox.put(address, now, payload)
-        elif (payload := data.service_data.get(sensor.kind.data_uuid)) and (
+        elif (payload := data.service_data.get(kind.data_uuid)) and (
             # With no counter in it, the same payload again may be the next sample of a still cow.
             payload != sighting.payload or now - sighting.payload_at > SAME_PACKET_S
         ):

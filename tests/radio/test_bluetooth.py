@@ -53,7 +53,7 @@ async def test_a_link_left_by_a_killed_gateway_is_closed_but_not_another_program
 async def test_drops_leak_no_descriptors_or_clients(bus):
     def held():
         gc.collect()
-        clients = sum(type(thing) is BleakClient for thing in gc.get_objects())
+        clients = sum(issubclass(type(thing), BleakClient) for thing in gc.get_objects())
         return psutil.Process().num_fds(), clients, len(asyncio.all_tasks())
 
     async def after(drops):

@@ -6,6 +6,7 @@ from contextlib import closing
 
 import psutil
 
+from gateway.collars.sensor import Advertisement
 from gateway.radio import scanner
 from gateway.simulator.beacons import SimulatedBeacon
 from gateway.simulator.bluez import StandInBlueZ
@@ -67,6 +68,52 @@ async def test_a_beacon_whose_frame_never_changes_is_heard_again_and_again(bus):
         async with running(None, [beacon]) as radio:
             await until(lambda: packets.extend(radio.take().get(beacon.address, ())) or packets[2:])
     assert len({packet.data for packet in packets}) == 1
+
+
+class CountingTag(SimulatedCowBhave):
+    """A tag whose payloads are the numbers from 1 up."""
+
+    advertise_every_s, sent = 0.05, 0
+
+    def advertisement(self, now):
+        self.sent += 1
+        return Advertisement("", (), {self.kind.company_id: self.sent.to_bytes(4)})
+
+
+async def test_a_flood_of_payloads_arrives_whole_and_in_order_without_a_growing_delay(bus):
+    tags = [CountingTag(collar_address(number), CountingMotion(25)) for number in range(100)]
+    heard = {tag.address: [] for tag in tags}
+
+    def fewest_heard():
+        for address, packets in radio.take().items():
+            heard[address] += [int.from_bytes(packet.data) for packet in packets]
+        return min(map(len, heard.values()))
+
+    with closing(StandInBlueZ(quick_barn(tags), bus.address)) as bluez:
+        await bluez.start()
+        async with running(None, tags) as radio:
+            await until(lambda: fewest_heard() >= 40)
+            assert tags[0].sent < 2 * len(heard[tags[0].address])
+    assert all(each == list(range(1, len(each) + 1)) for each in heard.values())
+
+
+async def test_a_tag_is_heard_after_bluez_forgot_it_and_after_the_adapter_was_away(bus):
+    tag = CountingTag(collar_address(9), CountingMotion(25))
+    barn = quick_barn([tag])
+
+    async def heard_thrice():
+        packets, _earlier = [], radio.take()
+        await until(lambda: packets.extend(radio.take().get(tag.address, ())) or packets[2:])
+
+    with closing(StandInBlueZ(barn, bus.address)) as bluez:
+        await bluez.start()
+        async with running(None, [tag]) as radio:
+            await heard_thrice()
+            bluez._remove(*bluez._heard_at)
+            await heard_thrice()
+            await radio._stop(list(radio._adapters))
+            await heard_thrice()
+            assert radio.nearby()[0].age_s < 1
 
 
 async def test_a_cow_that_lies_still_is_heard(bus):

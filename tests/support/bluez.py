@@ -103,7 +103,7 @@ class CountingBlueZ(BlueZ):
             self.drops += 1
             on_drop(client)
 
-        return BlueZ.client(device, dropped, *arguments, **options)
+        return super().client(device, dropped, *arguments, **options)
 
 
 @contextlib.asynccontextmanager
