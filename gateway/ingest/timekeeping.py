@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from gateway.herd.summary import QUARTER_S, quarter_of
+from gateway.herd.summary import QUARTER_S
 from gateway.ingest.feeds import Feeds
 from gateway.messages.problems import combine
 from gateway.reason import Reason
@@ -18,6 +18,7 @@ from gateway.store.undated import keep_undated, make_room
 CLOCK_STEP_S = 1.5  # a smaller change is rounding
 CLOCK_JUMP_S = 60  # after a larger one, silence is counted anew
 COLLARS_HEARD_WITHIN_S = 600  # after a start; until then their counters may yet date a boot
+TAG_CLOCKS_EVERY_S = 3600  # A herdtag has a crystal, so its clock need seldom be stored.
 UNDATED_SHOWN_S = 3 * 86_400  # after that, undated periods stand only on the System page
 
 
@@ -35,7 +36,7 @@ class Timekeeper:
         self._clock, self._boot, self._feeds = clock, clock.boot(), feeds
         self._on_change = on_change
         self._started_at = self._dated_since = clock.monotonic()
-        self._clocks_noted: dict[tuple[int, int], int] = {}  # by sensor and run: in which quarter
+        self._clocks_noted: dict[tuple[int, int], float] = {}  # by sensor and run: in which period
 
     def read_clock(self, db: Database) -> None:
         """Updates the offsets from the clock, without writing."""
@@ -106,15 +107,21 @@ class Timekeeper:
         self.utc_offset_s = utc_offset_s
 
     def _note_collar_clocks(self, db: Database) -> bool:
-        """Stores each buffered collar's clock once a quarter-hour. Returns whether any was due."""
-        buffered = {f.sensor.id for f in self._feeds.by_address.values() if f.kind.keeps_samples}
-        quarter = quarter_of(self._clock.monotonic())
+        """Stores now and then the clock of each sensor that has one. Returns if any was due."""
+        now = self._clock.monotonic()
+        periods = {
+            feed.sensor.id: now // (TAG_CLOCKS_EVERY_S if feed.kind.history else QUARTER_S)
+            for feed in self._feeds.by_address.values()
+            if feed.kind.keeps_samples
+        }
         due = [
             labelled
             for labelled in self._feeds.unsaved.labels
-            if labelled.source.sensor_id in buffered
-            and self._clocks_noted.get((labelled.source.sensor_id, labelled.run)) != quarter
+            if (sensor_id := labelled.source.sensor_id) in periods
+            and self._clocks_noted.get((sensor_id, labelled.run)) != periods[sensor_id]
         ]
         note_collar_clocks(db, self._boot, due)
-        self._clocks_noted |= {(each.source.sensor_id, each.run): quarter for each in due}
+        self._clocks_noted |= {
+            (e.source.sensor_id, e.run): periods[e.source.sensor_id] for e in due
+        }
         return bool(due)

@@ -34,13 +34,14 @@ class BusReader:
     def __init__(self, manager: BlueZManager) -> None:
         assert manager._bus
         self._manager, self.bus = manager, manager._bus
-        self._loop: Any = asyncio.get_running_loop()
-        self._fd = self.bus._fd
+        self._loop = asyncio.get_running_loop()
+        self._fd = self.bus._fd or 0
         # A bus that was told to disconnect is closed only once its end has been read.
         self._closed = self.bus._disconnect_future.done
-        self._read_some = self._loop._selector.get_key(self._fd).data[0]._callback
+        selector = self._loop._selector  # type: ignore[attr-defined]
+        self._read_some = selector.get_key(self._fd).data[0]._callback
         self._socket = select.poll()
-        self._socket.register(self._fd or 0, select.POLLIN)
+        self._socket.register(self._fd, select.POLLIN)
         self._pause_s, self._messages = MAX_PAUSE_S, 0
         self._found: list[tuple[float, str, Any, object]] = []  # These may turn out to be repeats.
         # By path: who was last told of a tag's advertisement, and what they were told.

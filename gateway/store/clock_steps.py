@@ -15,7 +15,7 @@ from gateway.store import boots, corrections, tracks
 from gateway.store.boots import Dating
 from gateway.store.corrections import MIN_MISTAKE_S, ROUNDING_S, TimeSetting, is_drift
 from gateway.store.database import Database
-from gateway.store.deferred_labels import take_deferred
+from gateway.store.deferred_labels import file_deferred
 from gateway.store.metadata import read_metadata, write_metadata
 from gateway.store.undated import undated_boots
 
@@ -49,7 +49,7 @@ def follow_clock(
         offset = before.utc_offset_s
     step_s = offset - before.utc_offset_s if before else 0
     if step_s or not before:
-        tracks.save_labels(db, take_deferred(db), 0)
+        file_deferred(db)
     steady = _steady_time(db)
     if not before and steady.stepped_from is not None:
         _doubt_last_step(db, steady)
@@ -83,7 +83,7 @@ def check_against_collars(db: Database, boot: str, dating: Dating, now: float) -
     estimate, offset = boots.estimate_dating(db, boot, trusted_only=True), dating.utc_offset_s
     if not estimate or estimate.dating.utc_offset_s - offset <= COLLARS_AGREE_S:
         return dating
-    tracks.save_labels(db, take_deferred(db), 0)
+    file_deferred(db)
     counted = estimate.dating.utc_offset_s
     setting_id = _begin_steady_time(db, boot, offset, int(now), int(now), counted, apart=True)
     dating = Dating(offset, setting_id)
