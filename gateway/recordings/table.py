@@ -22,6 +22,7 @@ from gateway.recordings.times import DAY_FIRST, MONTH_FIRST
 
 BLOCK_CHARS = 1 << 22  # large enough that the cost of a call to polars vanishes
 ROW_CHARS = 32  # what a row of a typed frame counts as
+FRAME_ROWS = 1 << 19  # of a typed frame are read at once
 REUSED_BYTES = 31 << 20  # just under the most that glibc will serve from its heap
 
 COW_ALIASES = (
@@ -152,8 +153,10 @@ class Table:
                 pl.col(pl.Duration).dt.total_microseconds() / 1e6,
             )
             filled = pl.any_horizontal(pl.exclude("line").is_not_null())
-            frame = frame.with_row_index("line", 1).filter(filled)
-            yield from frame.collect_batches(chunk_size=chars // ROW_CHARS + 1)
+            # Left to itself, polars would read far ahead of the blocks that have been taken.
+            for first in range(0, self._content.select(pl.len()).collect().item(), FRAME_ROWS):
+                part = frame.slice(first, FRAME_ROWS).with_row_index("line", first + 1)
+                yield from part.filter(filled).collect().iter_slices(chars // ROW_CHARS + 1)
         for sheet, layout in self._sheets:
             # Between other separators, a point may mark thousands.
             plain = layout.separator == ","
