@@ -13,7 +13,7 @@ import numpy as np
 
 from gateway.behaviour.labels import Placement
 from gateway.errors import HerdgateError
-from gateway.recordings.layout import text_key
+from gateway.herd.identity import letters_of
 from gateway.recordings.names import RUMINATION_FILE, files_in, placement_of
 from gateway.recordings.reader import Chunk, RecordingFormat, read_recording
 from gateway.recordings.times import EARLIEST_NUMBER_S, format_time
@@ -226,8 +226,8 @@ def _match_cow(name: str, file: LabelFile, cows: Sequence[str]) -> str | None:
     if name in cows:
         return name
     # Typed by hand or saved by a spreadsheet: another letter case, or no zeros in front.
-    wanted = text_key(name or file.named_after).lstrip("0")
-    alike = [cow for cow in cows if text_key(cow).lstrip("0") == wanted]
+    wanted = letters_of(name or file.named_after).lstrip("0")
+    alike = [cow for cow in cows if letters_of(cow).lstrip("0") == wanted]
     if len(alike) == 1 or (not name and len(cows) == 1):
         return (alike or cows)[0]
     if not name:

@@ -6,8 +6,8 @@ from datetime import UTC, tzinfo
 import numpy as np
 
 from gateway.errors import HerdgateError
+from gateway.herd.identity import letters_of
 from gateway.recordings.block import Block
-from gateway.recordings.layout import text_key
 from gateway.recordings.sample_rate import Times
 from gateway.recordings.table import Table
 from gateway.recordings.times import EARLIEST_NUMBER_S, parse_time
@@ -49,17 +49,17 @@ def read_export(
         )
         texts = map(block.text, ("observation", "cow", "label", "event_type"))
         for row, (observation, subject, label, kind) in enumerate(zip(*texts, strict=True)):
-            cow = "" if text_key(subject) == "nofocalsubject" else subject
+            cow = "" if letters_of(subject) == "nofocalsubject" else subject
             state, start, end = (observation, cow, label), starts[row], ends[row]
-            if text_key(kind) == "point":
+            if letters_of(kind) == "point":
                 continue
             if np.isnan(start):
                 raise block.error(row, "start", "{cell} or the observation's date is empty.")
-            if text_key(kind) == "start" and state not in started:
+            if letters_of(kind) == "start" and state not in started:
                 started[state] = start, int(block.lines[row])
                 continue
             if "end" not in table.columns:
-                if text_key(kind) != "stop" or state not in started:
+                if letters_of(kind) != "stop" or state not in started:
                     raise block.error(
                         row, "event_type", "{cell} does not pair up as START, then STOP."
                     )
@@ -81,7 +81,7 @@ def _origins(block: Block, zone: tzinfo | None) -> Times | None:
         offsets = np.nan_to_num(block.numbers("time_offset"))
         return block.times("observation_date", zone) - offsets
     # Up to version 7, a tabular export describes its one observation above the header.
-    above = {text_key(cells[0]): cells[1] for cells in block.table.layout.title if len(cells) > 1}
+    above = {letters_of(cells[0]): cells[1] for cells in block.table.layout.title if len(cells) > 1}
     if not above.get("observationdate"):
         return None
     try:

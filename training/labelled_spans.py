@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from gateway.behaviour.labels import CODE_COUNT, FIRST_CUSTOM_CODE
 from gateway.errors import HerdgateError
-from gateway.recordings.layout import text_key
+from gateway.herd.identity import letters_of
 
 STANDARD = ("eating", "ruminating", "walking", "resting")
 
@@ -83,20 +83,20 @@ class Vocabulary:
 
     def add_behaviour(self, name: str, counts_as: str) -> None:
         """Adds a behaviour of the user's own, which counts as a standard one."""
-        standard = _WORDS.get(text_key(counts_as))
+        standard = _WORDS.get(letters_of(counts_as))
         if standard not in STANDARD:
             raise HerdgateError(
                 f"{name!r} cannot count as {counts_as!r}. Choose one of {', '.join(STANDARD)}."
             )
-        if text_key(name) in _MEANINGS:
+        if letters_of(name) in _MEANINGS:
             raise HerdgateError(f"{name!r} cannot be a behaviour of your own. Choose another name.")
-        self.custom.setdefault(self._names.setdefault(text_key(name), name), standard)
+        self.custom.setdefault(self._names.setdefault(letters_of(name), name), standard)
         if len(self.custom) > (limit := CODE_COUNT - FIRST_CUSTOM_CODE):
             raise HerdgateError(f"A model can have at most {limit} behaviours of your own.")
 
     def is_defined(self, label: str) -> bool:
         """Says whether the user has given the label a meaning."""
-        return _key(label) in self._renamed or text_key(label) in self._names
+        return _key(label) in self._renamed or letters_of(label) in self._names
 
     def knows(self, label: str) -> bool:
         """Says whether the label has a meaning, standard or the user's."""
@@ -115,10 +115,10 @@ class Vocabulary:
         return self._read(self._renamed.get(_key(label), label))
 
     def _read(self, label: str) -> list[tuple[str | None, bool | None, bool | None]] | None:
-        if name := self._names.get(text_key(label)):
+        if name := self._names.get(letters_of(label)):
             _, ruminating, lying = _MEANINGS[self.custom[name]]
             return [(name, ruminating, lying)]
-        words = [text_key(label)] if text_key(label) in _WORDS else _words(label)
+        words = [letters_of(label)] if letters_of(label) in _WORDS else _words(label)
         if not all(word in _WORDS for word in words):
             return None
         return [_MEANINGS[_WORDS[word]] for word in words]
@@ -164,8 +164,8 @@ def _only(answers: set[Any]) -> Any:
 
 def _key(label: str) -> str:
     """Returns a key for comparing labels, in which codes like -1 and 1 stay apart."""
-    return text_key(label) if any(map(str.isalpha, label)) else label
+    return letters_of(label) if any(map(str.isalpha, label)) else label
 
 
 def _words(label: str) -> list[str]:
-    return [text_key(word) for word in "".join(c if c.isalnum() else " " for c in label).split()]
+    return [letters_of(word) for word in "".join(c if c.isalnum() else " " for c in label).split()]

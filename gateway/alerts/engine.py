@@ -13,14 +13,12 @@ import numpy as np
 
 from gateway.alerts import appetite, calving, collar, health, heat, heat_stress
 from gateway.alerts import herd as herd_rules
-from gateway.alerts.alert import Alert, NormalRange
-from gateway.alerts.baseline import LEARNED_DAYS, MIN_DAYS, Baseline, LongBaseline
+from gateway.alerts.alert import Alert
+from gateway.alerts.baseline import LEARNED_DAYS, Baseline, LongBaseline
 from gateway.alerts.context import HerdColumns, RuleContext
 from gateway.alerts.down import Stillness
 from gateway.alerts.episodes import Episodes
 from gateway.alerts.history import (
-    APPETITE,
-    DAY_MIN,
     DAY_S,
     FIGURE_WORDS,
     FIGURES,
@@ -40,7 +38,6 @@ from gateway.alerts.parameters import FITTED, Parameters
 from gateway.alerts.rings import CompressedRingBuffer, RingBuffer
 from gateway.alerts.settings import AlertSettings
 from gateway.herd.summary import QUARTER_S
-from gateway.reason import Reason
 
 # It has room for unfinished hours and for a change of the clocks.
 DETAIL_S = (LEARNED_DAYS + 2) * DAY_S + 4 * HOUR_S
@@ -50,7 +47,6 @@ MAX_DOWN_ROW_S = 2 * HOUR_S
 DAILY_RULES_S = 3 * HOUR_S
 ABSENCE_DAYS = 7
 _OTHER_FIELDS = set(ROW.names or ()) - {"start", "cow", "group", *FIGURES}
-_NEEDED_MEASURES: dict[Measure, str] = {"ruminating_min": "rumination", "activity": "activity"}
 
 
 class AlertEngine:
@@ -85,7 +81,7 @@ class AlertEngine:
         self._learned_for: int | None = None  # the day
         self._learned_until = 0  # the span
         self.times_learned = 0
-        self._context: RuleContext | None = None
+        self.context: RuleContext | None = None  # of the last review, if it had cows
         self._chewing_visible = True
         self._revised = True  # The last review's past or baselines have changed since.
         self._absent = ring(ABSENCE_DAYS * 24 + 1, 1, np.bool_)  # by hour
@@ -99,7 +95,7 @@ class AlertEngine:
             self._history.set_columns(old)
             self._stillness.set_columns(old)
             self._absent.set_columns(old)
-        self._herd, self._ids, self._learned_for, self._context = herd, ids, None, None
+        self._herd, self._ids, self._learned_for, self.context = herd, ids, None, None
 
     def span_of(self, moment: int) -> int:
         """Returns the number of the span that holds a moment."""
@@ -176,9 +172,9 @@ class AlertEngine:
         """
         if not self._herd or not self._herd.ids:
             return self.episodes.reconcile([], _is_reviewed, now)
-        self._revised |= self._context is None or self._context.last_span != span - 1
+        self._revised |= self.context is None or self.context.last_span != span - 1
         with np.errstate(divide="ignore", invalid="ignore"):
-            self._context = context = self._build_context(self._herd, span, ahead)
+            self.context = context = self._build_context(self._herd, span, ahead)
             due = (span + context.utc_offset) * self.span_s % DAILY_RULES_S < self.span_s
             everything, self._revised = self._revised or due, False
             calm = heat.calm_spans(context) if everything else None
@@ -205,48 +201,6 @@ class AlertEngine:
         )
         found = self._enabled(sensor_check.run(worn))
         return self.episodes.reconcile(found, lambda alert: alert.is_sensor_state, now)
-
-    def normal_ranges(self) -> dict[int, dict[str, NormalRange]]:
-        """Returns each cow's normal, with two standard deviations either way."""
-        ranges: dict[int, dict[str, NormalRange]] = {}
-        for measure, baseline in self._baselines.items() if self._context else ():
-            usual = baseline.per_day / (DAY_MIN if measure == "activity" else 1)
-            reach = 2 * np.fmax(baseline.spread, appetite.MIN_SPREAD) * usual
-            table = np.stack((np.maximum(usual - reach, 0), usual, usual + reach), axis=1).round(1)
-            for column in np.flatnonzero(~np.isnan(usual)).tolist():
-                cow_ranges = ranges.setdefault(int(self._ids[column]), {})
-                cow_ranges[measure] = NormalRange(*table[column].tolist())
-        return ranges
-
-    def unwatched_reasons(self) -> dict[int, Reason]:
-        """Returns by cow id why her summaries do not let the rules judge her."""
-        context = self._context
-        if context is None:
-            return {}
-        reasons: dict[int, Reason] = {}
-        for measure, name in _NEEDED_MEASURES.items():
-            baseline = self._baselines[measure]
-            recent = context.recent(measure, DAY_S)
-            measured = recent.any_observed_min.sum(axis=0) >= DAY_MIN / 3
-            unlike = recent.observed_min.sum(axis=0) < DAY_MIN / 4
-            scant = baseline.per_day < appetite.MIN_NORMAL_MIN.get(measure, 0)
-            for column in np.flatnonzero(measured & (unlike | scant)).tolist():
-                if measure in APPETITE and context.had_alert("health", context.herd.ids[column], 0):
-                    continue  # She is known to be ill, and her recovery is being watched.
-                if context.herd.days_fresh[column] <= health.FRESH_DAYS:
-                    why = "fresh"
-                elif scant[column]:
-                    why = "little-rumination"
-                elif baseline.days[column] >= MIN_DAYS[measure]:
-                    why = f"relearning-{name}"
-                else:
-                    why = f"learning-{name}"
-                reasons[context.herd.ids[column]] = Reason(why)
-        observed_min = context.recent("activity", DAY_S).any_observed_min.sum(axis=0)
-        for column in np.flatnonzero(observed_min < DAY_MIN / 3).tolist():
-            reasons[context.herd.ids[column]] = Reason("rarely-observed")
-        context.shared.clear()
-        return reasons
 
     def _run_daily_rules(
         self,
@@ -280,15 +234,15 @@ class AlertEngine:
         return places[:, :-1]
 
     def _note_change(self, span: int) -> None:
-        if self._context:
-            self._context.shared.clear()
-            self._revised |= span <= self._context.last_span
+        if self.context:
+            self.context.shared.clear()
+            self._revised |= span <= self.context.last_span
 
     def _enabled(self, found: list[Alert]) -> list[Alert]:
         return [alert for alert in found if self._settings.is_on(alert.kind)]
 
     def _build_context(self, herd: HerdColumns, span: int, ahead: int) -> RuleContext:
-        offset, last = self._utc_offset(span), self._context
+        offset, last = self._utc_offset(span), self.context
         day = (span + offset) * self.span_s // DAY_S
         if day != self._learned_for:
             self._learn(herd, day)
@@ -333,7 +287,7 @@ class AlertEngine:
 
     def _usual_absence(self, now: int) -> Callable[[int, int, int], int]:
         """Returns a function that gives how much of a recent time a cow is usually out of range."""
-        context = self._context
+        context = self.context
         hours = np.arange(now - collar.MAX_ABSENCE_S, now + HOUR_S, HOUR_S) // HOUR_S
 
         @cache

@@ -31,7 +31,7 @@ SETTLING_DAYS = 3
 # How long before its onset an episode was already under way.
 LEAD_S = {"heat": SURGE_MIN * 60, "health": DAY_S, "calving": DAY_S}
 # A change in the herd that lasts longer is learned as normal.
-MAX_EPISODE_S = {"herd": 2 * DAY_S, "health": EPISODE_HISTORY_S}
+MAX_LEFT_OUT_S = {"herd": 2 * DAY_S, "health": EPISODE_HISTORY_S}
 # In a longer illness her activity and lying are learned again, so heat and calving still work.
 MAX_ILLNESS_S = 5 * DAY_S
 
@@ -80,7 +80,7 @@ def _times_of_alerts(herd: HerdColumns, episodes: Episodes, midnight: int) -> Nu
         if alert.raised > midnight or alert.is_sensor_state:
             continue
         kind, onset = alert.kind, alert.onset
-        until = min(alert.closed or midnight, onset + MAX_EPISODE_S.get(kind, inf))
+        until = min(alert.closed or midnight, onset + MAX_LEFT_OUT_S.get(kind, inf))
         short_until = min(until, onset + MAX_ILLNESS_S) if kind == "health" else until
         for cow in alert.cows or [alert.cow_id]:
             if cow in herd.column_of:

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from gateway.analysis.labelling import LabelledCow, LabelledWindows
+from gateway.analysis.labelling import LabelledCow, LabelledWindows, behaviour_names
 from gateway.behaviour.labels import Posture
 
 Leg = Literal["left", "right"]
@@ -36,7 +36,7 @@ def bouts(cow: LabelledCow, leg: Leg | None) -> pl.DataFrame:
         for name in ("confidence", "activity")
     )
     starts, postures = windows["start"][firsts], windows["posture"][firsts].tolist()
-    names = cow.behaviour_names
+    names = behaviour_names(cow.customs)
     columns = {
         "cow": [cow.name] * len(firsts),
         "start": starts,

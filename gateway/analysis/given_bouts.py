@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gateway.analysis.labelling import WINDOW, LabelledCow
+from gateway.analysis.labelling import WINDOW, LabelledCow, behaviour_names, custom_behaviours
 from gateway.analysis.study import Study
-from gateway.behaviour.labels import FIRST_CUSTOM_CODE, Behaviour, Placement, Posture, Visibility
+from gateway.behaviour.labels import Behaviour, Placement, Posture, Visibility
 from gateway.errors import HerdgateError
 from gateway.recordings.table import Table
 
@@ -15,12 +15,9 @@ REQUIRED = ("cow", "start", "end", "behaviour", "posture", "activity_mg")
 
 def cows_in_bouts(study: Study) -> Iterator[LabelledCow]:
     """Yields each cow of the bouts that `classify` gave, with a window for each bout."""
-    customs = dict(
-        enumerate(study.model.custom_behaviours if study.model else (), FIRST_CUSTOM_CODE)
-    )
+    customs = custom_behaviours(study.model)
     codes = {
-        "behaviour": {each.name.lower(): int(each) for each in Behaviour}
-        | {custom.name: code for code, custom in customs.items()},
+        "behaviour": {name: code for code, name in behaviour_names(customs).items()},
         "posture": {each.name.lower(): int(each) for each in Posture},
     }
     cows: list[str] = []

@@ -56,11 +56,16 @@ class LabelledCow:
     windows: LabelledWindows
     notes: list[str]
 
-    @property
-    def behaviour_names(self) -> dict[int, str]:
-        """Returns the name of each code of behaviour."""
-        standard = {int(behaviour): behaviour.name.lower() for behaviour in Behaviour}
-        return standard | {code: custom.name for code, custom in self.customs.items()}
+
+def custom_behaviours(model: Bundle | None) -> dict[int, CustomBehaviour]:
+    """Returns by code the behaviours that a model has beyond the standard ones."""
+    return dict(enumerate(model.custom_behaviours if model else (), FIRST_CUSTOM_CODE))
+
+
+def behaviour_names(customs: dict[int, CustomBehaviour]) -> dict[int, str]:
+    """Returns the name of each code of behaviour."""
+    standard = {int(behaviour): behaviour.name.lower() for behaviour in Behaviour}
+    return standard | {code: custom.name for code, custom in customs.items()}
 
 
 def label_cow(
@@ -94,7 +99,7 @@ def label_cow(
         zone,
         placement,
         model.id if model else "",
-        dict(enumerate(model.custom_behaviours if model else (), FIRST_CUSTOM_CODE)),
+        custom_behaviours(model),
         windows[IS_OBSERVED[windows["behaviour"]]],
         [f"Cow {name}: {note}." for note in notes],
     )

@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import date, timedelta
 from zoneinfo import ZoneInfo
 
-from gateway.alerts import heat_stress
+from gateway.alerts import cow_status, heat_stress
 from gateway.alerts.alert import Alert
 from gateway.alerts.baseline import LEARNED_DAYS
 from gateway.alerts.collar import UNWATCHED_CAUSES, Situation, WornSensor, absent_cows
@@ -187,10 +187,12 @@ class Alerting:
         climate = climate_during(self._db, now - heat_stress.LOOK_BACK_S, now)
         engine.episodes.dismissed = alerts.dismissed_since(self._db, now - EPISODE_HISTORY_S)
         changes = engine.review(hour, now, climate)
-        self._blind_spots = engine.unwatched_reasons()
-        if engine.times_learned != self._ranges_learned or not self._present:
+        context = engine.context
+        self._blind_spots = cow_status.unwatched_reasons(context) if context else {}
+        if engine.times_learned != self._ranges_learned or not context:
             self._ranges_learned = engine.times_learned
-            if (ranges := engine.normal_ranges()) != alerts.normal_ranges(self._db):
+            ranges = cow_status.normal_ranges(context) if context else {}
+            if ranges != alerts.normal_ranges(self._db):
                 alerts.save_normal_ranges(self._db, ranges)
         return changes
 

@@ -47,7 +47,7 @@ class Layout:
 
     def paired_column(self, place: int) -> int | None:
         """Returns the column of dates that goes with a column of times of day, or the reverse."""
-        keys = [text_key(_HEADING_UNIT.sub("", cell)) for cell in self.header]
+        keys = [letters_of(_HEADING_UNIT.sub("", cell)) for cell in self.header]
         heading = keys[place]
         if "date" in heading or heading == "day":
             wanted = [heading.replace("date", "time"), "time", "hour"]
@@ -56,11 +56,6 @@ class Layout:
         return next(
             (keys.index(other) for other in wanted if other in keys and other != heading), None
         )
-
-
-def text_key(name: str) -> str:
-    """Returns what remains of a name without its letter case, spacing and punctuation."""
-    return letters_of(name)
 
 
 def find_layout(
@@ -97,7 +92,8 @@ def _find_header(
     preamble: Preamble,
 ) -> Layout:
     spellings = {
-        name: [text_key(alias) for alias in aliases or [name]] for name, aliases in columns.items()
+        name: [letters_of(alias) for alias in aliases or [name]]
+        for name, aliases in columns.items()
     }
     candidates = []
     last = MAX_LINES_ABOVE
@@ -205,8 +201,8 @@ def _match(cells: Sequence[str], spellings: Mapping[str, Sequence[str]]) -> dict
     whole: dict[str, list[int]] = {}
     without_unit: dict[str, list[int]] = {}
     for place, cell in enumerate(cells):
-        whole.setdefault(text_key(cell), []).append(place)
-        without_unit.setdefault(text_key(_HEADING_UNIT.sub("", cell)), []).append(place)
+        whole.setdefault(letters_of(cell), []).append(place)
+        without_unit.setdefault(letters_of(_HEADING_UNIT.sub("", cell)), []).append(place)
     found: dict[str, list[int]] = {}
     for name, keys in spellings.items():
         for alias in filter(None, keys):

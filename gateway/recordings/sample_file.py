@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gateway.errors import HerdgateError
+from gateway.herd.identity import letters_of
 from gateway.recordings.block import Block
 from gateway.recordings.formats import Input, path_of
-from gateway.recordings.layout import text_key
 from gateway.recordings.names import cow_of
 from gateway.recordings.sample_clock import SampleClock
 from gateway.recordings.sample_rate import max_burst_step, spread_evenly
@@ -63,7 +63,7 @@ def parse_units(text: str) -> float | None:
     """Returns how many of a unit make one g. A number stands for so many counts."""
     if text.replace(".", "", 1).isdecimal():
         return float(text) if 0 < float(text) < MAX_READING else None
-    return PER_G.get({"ms2": "m/s2", "mss": "m/s2"}.get(text_key(text), text_key(text)))
+    return PER_G.get({"ms2": "m/s2", "mss": "m/s2"}.get(letters_of(text), letters_of(text)))
 
 
 class NameRegistry:
@@ -174,7 +174,7 @@ class SampleFile:
     def _drop_misleading_columns(self, block: Block) -> None:
         columns = self._table.columns
         guessed = {
-            name: text_key(columns[name]) for name in columns.keys() - self._form.columns.keys()
+            name: letters_of(columns[name]) for name in columns.keys() - self._form.columns.keys()
         }
         if guessed.get("cow") == "id" and len(block.categories("cow")[0]) == len(block):
             del columns["cow"]  # It numbers the rows.

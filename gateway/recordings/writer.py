@@ -174,9 +174,7 @@ def _csv_line(cells: LabelRow) -> bytes:
 
 
 def _format_rows(cow: str, batches: list[_SampleBatch], newest_ms: float) -> bytes:
-    text = io.StringIO()
-    write_csv(text, [" ".join(cow.split())], [])
-    ending = text.getvalue()
+    ending = _csv_line((" ".join(cow.split()),)).decode() + "\n"
     lines: list[str] = []
     for times, xyz, rate_hz in batches:
         ms = np.round(times * 1000)

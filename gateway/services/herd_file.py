@@ -13,12 +13,11 @@ import polars as pl
 from gateway.collars.kinds import KINDS
 from gateway.errors import HerdgateError
 from gateway.herd.calendar import KINDS_WITH_TEXT, EventKind, event_kind
-from gateway.herd.identity import name_key, tag_key
+from gateway.herd.identity import letters_of, name_key, tag_key
 from gateway.herd.listed_cow import BreedingStatus, ListedCow, ListedEvent
 from gateway.i18n import N_, _
 from gateway.recordings.block import NOT_AVAILABLE, Block
 from gateway.recordings.formats import Input
-from gateway.recordings.layout import text_key
 from gateway.recordings.table import COW_ALIASES, Table, TableFormat
 from gateway.services.herd_columns import (
     CHECKS,
@@ -83,9 +82,9 @@ def read_herd_file(source: Input, form: TableFormat, *, among_others: bool = Fal
     if by_event:
         table.required = ["cow", "date"]
         read = [name for name in found if name in _READ_PER_EVENT]
-        if text_key(found.get("status", "")) == "status" and "status" not in form.columns:
+        if letters_of(found.get("status", "")) == "status" and "status" not in form.columns:
             read.remove("status")  # It may be the event's, and not hers.
-    elif "event" in found and text_key(found["event"]) not in ("kind", "type"):
+    elif "event" in found and letters_of(found["event"]) not in ("kind", "type"):
         raise HerdgateError(_("{path} has a column of events, but none of dates.", path=table.path))
     else:
         read = [name for name in found if name not in ("date", "event", "text", "result")]
@@ -156,8 +155,8 @@ def _describe(
 
 def _status(file: HerdFile, text: str) -> BreedingStatus | None:
     """Returns the status that a cell gives. Only DairyComp's numbers are known."""
-    coded = text.isdecimal() and text_key(file.columns["status"]) != "rc"
-    return None if coded else _STATUSES.get(text_key(text))
+    coded = text.isdecimal() and letters_of(file.columns["status"]) != "rc"
+    return None if coded else _STATUSES.get(letters_of(text))
 
 
 def _read_cows(file: HerdFile, rows: _Rows) -> list[ListedCow]:
@@ -166,7 +165,7 @@ def _read_cows(file: HerdFile, rows: _Rows) -> list[ListedCow]:
     for cow, details, status in zip(cows, rows.details(), rows.text("status"), strict=True):
         _describe(cow, details, file)
         cow.status = _status(file, status)
-        if status and not cow.status and text_key(status) not in _NO_NEWS:
+        if status and not cow.status and letters_of(status) not in _NO_NEWS:
             file.unknown_events[f"{file.columns['status']} {status}"] += 1
     for kind in EVENT_COLUMNS:
         for cow, day in zip(cows, _event_dates(file, rows, kind, cows), strict=True):
@@ -199,12 +198,12 @@ def _event_dates(
     if kind not in file.columns:
         return [None] * len(cows)
     texts, dated = rows.text(kind), rows.date_like(kind)
-    words = list(map(text_key, texts))
+    words = list(map(letters_of, texts))
     for cow, word in zip(cows, words, strict=True):
         if kind == "left" and (word in YES_WORDS or _STATUSES.get(word) == "gone"):
             cow.status = "gone"
         elif word in YES_WORDS and cow.status is None:
-            cow.status = _STATUSES.get(text_key(kind))
+            cow.status = _STATUSES.get(letters_of(kind))
     # Some programs write zeros for no date.
     filled = [bool(word.strip("0")) and word not in (*NO_WORDS, *YES_WORDS) for word in words]
     if kind == "left":  # Any other word is refused, because a guess could drop a cow.
@@ -274,9 +273,9 @@ def _read_events(
             cow.events.setdefault(ListedEvent(day, kind, remark * (kind in KINDS_WITH_TEXT)), line)
             if kind in ("pregnant", "dried-off") and (in_calf := _DAYS_IN_CALF.match(text)):
                 cow.conceptions.add(day - timedelta(int(in_calf[1])))
-            elif kind == "pregnant" and text_key(word) == "prev":
+            elif kind == "pregnant" and letters_of(word) == "prev":
                 cow.held_to_earlier.add(day)
-            elif kind == "inseminated" and (outcome := _RESULTS.get(text_key(result))):
+            elif kind == "inseminated" and (outcome := _RESULTS.get(letters_of(result))):
                 cow.results[day] = outcome
 
 
@@ -284,16 +283,16 @@ def _read_events(
 def _kind_of(word: str, result: str) -> EventKind | None:
     """Returns the kind of an event, which for a check is what it found."""
     if _is_check(word):
-        return "pregnant" if result == "+" else _CHECKED.get(_RESULTS.get(text_key(result)))
+        return "pregnant" if result == "+" else _CHECKED.get(_RESULTS.get(letters_of(result)))
     return event_kind(word)
 
 
 def _is_check(word: str) -> bool:
-    return text_key(word) in CHECKS
+    return letters_of(word) in CHECKS
 
 
 def _is_illness(word: str) -> bool:
-    key = text_key(word)
+    key = letters_of(word)
     return key in ILLNESSES or (len(key) > 4 and any(each.startswith(key) for each in ILLNESSES))
 
 
