@@ -24,8 +24,7 @@ from gateway.simulator.herdtag import SimulatedHerdtag
 from gateway.simulator.motion import Motion
 from gateway.simulator.sensors import SimulatedCowBhave
 
-# At this time the first cows are all moving. The collar of one that began motionless would count
-# as not yet put on, so a run that followed the wall clock would depend on the time of day.
+# The cows start at a fixed time, so that no run depends on the time of day.
 COWS_START = 1_772_438_040
 
 

@@ -19,6 +19,7 @@ STYLES = 4  # cows chew and step at one of this many paces
 BAND_EDGES_HZ = (0.1, 0.7, 1.3, 2.1, 3.3, 5.0)  # the real cows were sampled at 10 Hz
 SLOW_HZ = 0.2  # loudness and pace change no faster than this
 SPELLS_HZ = 0.03  # a spell of calm or of restlessness lasts about half a minute
+DRIFT_HZ = 0.03  # A still cow lets her head sink and lifts it again no faster than this.
 CUD_S = 52  # she chews one cud for this long, then stops to swallow and bring up the next
 BREATHS_HZ = (0.35, 0.5)  # 21 to 30 a minute, from the textbook and not from those spectra
 
@@ -36,6 +37,7 @@ class Texture:
     tones_mg: tuple[tuple[int, Axes], ...] = ()  # a multiple of the beat, and its amplitudes
     swallow_s: int = 0
     spells: float = 1.0  # how many times louder the noise is in restless spells than in calm ones
+    drift: float = 0.0  # how far her head wanders, as a multiple of the motion's size
 
 
 _WHITE = (1.0, 1.0, 1.15, 1.4, 1.7)
@@ -73,12 +75,14 @@ STANDING = Texture(
     beat_hz=BREATHS_HZ,
     tones_mg=((1, (8, 2, 2)),),
     spells=4,
+    drift=0.5,
 )
 LYING = Texture(
     ((3.5, 2, 3, 5, 6), (1.5, 1.5, 2, 3, 3.5), (1, 1.5, 1.5, 2.5, 3.5)),
     fidgets=2.0,
     beat_hz=BREATHS_HZ,
     tones_mg=((1, (11, 2, 2)),),
+    drift=1.2,
 )
 LEG_LYING = Texture((_WHITE, _WHITE, _WHITE), fidgets=1.5)
 LEG_SHUFFLING = Texture((_WHITE, _WHITE, _WHITE), fidgets=10.0)
@@ -120,5 +124,7 @@ def loop(texture: Texture, style: int, rate_hz: float) -> NDArray[np.float32]:
     shake *= 1 + texture.fidgets * (noise((1.0,), (0, SLOW_HZ))[:, None] - 0.5).clip(min=0) ** 2
 
     shake /= 1000 * np.linalg.norm(shake, axis=1).mean()
+    for axis in range(2 if texture.drift else 0):
+        shake[:, axis] += noise((texture.drift / 1000,), (0, DRIFT_HZ))
     shake = shake[::stride]
     return np.concatenate((shake, shake[: math.ceil(60 * rate_hz) + 1])).astype(np.float32)

@@ -78,3 +78,12 @@ def test_a_faulty_collar_is_seen_for_what_it_is(labels_of, fault, code):
     events = [CollarFault(cow=1, start=MIDNIGHT + 600, fault=fault)]
     labels = labels_of(SimulatedCow(1, 1, MIDNIGHT, UTC, events), 1)
     assert (labels.behaviour[labels.start > 1500] == code).all()
+
+
+def test_an_idle_cow_shows_as_many_signs_of_life_as_a_real_one(labels_of):
+    cow = SimulatedCow(1, 1, MIDNIGHT, UTC)
+    idle = [bout for bout in cow.truth(0, 24 * HOUR_S) if bout.behaviour == Behaviour.RESTING]
+    starts = [at for bout in idle for at in np.arange(bout.start_s, bout.end_s - 90, 180)]
+    firsts = [labels_of(SimulatedCow(1, 1, MIDNIGHT + at, UTC), 1 / 60) for at in starts]
+    assert len(firsts) > 100
+    assert np.mean([Behaviour.OFF_COW in each.behaviour for each in firsts]) < 0.02
