@@ -16,21 +16,27 @@ from numpy.typing import NDArray
 
 from gateway.behaviour.bundle import Bundle, load_bundle
 from gateway.behaviour.familiarity import Familiarity
-from gateway.behaviour.features import features
 from gateway.behaviour.input_kind import InputKind
 from gateway.behaviour.input_kinds import INPUT_KINDS
-from gateway.behaviour.labels import Behaviour, CustomBehaviour
-from gateway.behaviour.model import BINARY_QUESTIONS, CHEWING_RATE_HZ, Model, Question
+from gateway.behaviour.labels import CustomBehaviour
+from gateway.behaviour.model import CHEWING_RATE_HZ, Model, Question
 from gateway.behaviour.signal import DenseSignal
 from gateway.behaviour.windows import Floats
 from gateway.errors import HerdgateError
 from gateway.i18n import _
 from training.augmentation import at_other_paces, sampled_at, with_lost_packets
 from training.collar_augmentation import on_other_collars
-from training.evaluation import Evaluation, evaluate_model
-from training.examples import COARSE_RATES_HZ, LOSSY_SHARE, MAX_PACE, Examples, draw_examples
+from training.evaluation import Evaluation, cow_folds, evaluate_model
+from training.examples import (
+    COARSE_RATES_HZ,
+    LOSSY_SHARE,
+    MAX_PACE,
+    Examples,
+    draw_examples,
+    network_features,
+)
 from training.families import NETWORK, SMOOTH_NETWORK, Family
-from training.fitting import as_classifier
+from training.fitting import as_classifiers
 from training.input_examples import as_input, draw_input_examples
 from training.labelled import LabelledData
 from training.scoring import kind_name, recorded_as
@@ -103,9 +109,7 @@ def adapt(
     With `derive`, a dense signal also teaches the classifiers for sparse samples and digests.
     """
     data = usable_teaching(data, base, note)
-    customs = {custom.name: custom for custom in base.custom_behaviours}
-    for name, standard in data.custom_behaviours.items():
-        customs[name] = CustomBehaviour(name, Behaviour[standard.upper()])
+    customs = tuple({each.name: each for each in (*base.custom_behaviours, *data.customs)}.values())
     grouped = data if len(data.cows) > 1 else split_by_time(data)
     family = SMOOTH_NETWORK if len(data.cows) > 1 else NETWORK  # one cow's few clips need freedom
     dense = recorded_as(grouped, None)
@@ -121,15 +125,13 @@ def adapt(
     inputs = []
     for done, kind in enumerate(kinds):
         own = grouped if kind else dense
-        adapter = _InputAdapter(own, base, kind, tuple(customs.values()), family)
-        adapted = adapter.run(partial(report, done))
-        if adapted:
+        if adapted := _InputAdapter(own, base, kind, customs, family).run(partial(report, done)):
             inputs.append(adapted)
     if not any(each.recorded for each in inputs):
         raise HerdgateError(
             _("The labelled samples are too few or too far apart to learn from. Teach for longer.")
         )
-    return Adaptation(data, tuple(customs.values()), inputs)
+    return Adaptation(data, customs, inputs)
 
 
 class _InputAdapter:
@@ -158,9 +160,7 @@ class _InputAdapter:
         """Returns the outcome, or None if the data has nothing of this kind to learn from."""
         if not self._taught:
             return None
-        cows = self._data.cows
-        folds = [cows[first::MAX_FOLDS] for first in range(min(MAX_FOLDS, len(cows)))]
-        questions = self._questions()
+        folds, questions = cow_folds(self._data.cows, MAX_FOLDS), self._questions()
         fitted = []
         for cows_left_out in folds:
             fitted.append({question: self._fit(question, cows_left_out) for question in questions})
@@ -249,7 +249,8 @@ class _InputAdapter:
             signal = with_lost_packets(on_other_collars(signal, 0, rng), LOSSY_SHARE)
             if question == "coarse" and slowest_hz >= old.coarse_below_hz:
                 signal = sampled_at(signal, COARSE_RATES_HZ)
-            taught[question] = Examples(features(signal), drawn.answers[picks], drawn.cows[picks])
+            rows = network_features(signal)
+            taught[question] = Examples(rows, drawn.answers[picks], drawn.cows[picks])
         return taught
 
     def _fit(self, question: Question, without: Collection[str]) -> Fitted:
@@ -288,10 +289,7 @@ class _InputAdapter:
     def _model(self, fitted: Mapping[Question, Fitted]) -> Model:
         """Returns the old model with these classifiers in place of its own."""
         behaviours = self._behaviours if fitted.keys() - {"chewing"} else self._old.behaviours
-        new = {
-            question: as_classifier(each[0], 2 if question in BINARY_QUESTIONS else len(behaviours))
-            for question, each in fitted.items()
-        }
+        new = as_classifiers({question: each[0] for question, each in fitted.items()}, behaviours)
         return replace(
             self._old,
             behaviours=behaviours,

@@ -30,9 +30,9 @@ def at_other_paces(signal: DenseSignal, fastest: float) -> DenseSignal:
     return signal._replace(motion=motion - motion.mean(axis=2, keepdims=True))
 
 
-def with_lost_packets(signal: DenseSignal, share: float) -> DenseSignal:
+def with_lost_packets(signal: DenseSignal, share: float, seed: int = 1) -> DenseSignal:
     """Returns the windows, that share of them as the gateway fills them in after lost packets."""
-    rng, (count, _, samples) = np.random.default_rng(1), signal.motion.shape
+    rng, (count, _, samples) = np.random.default_rng(seed), signal.motion.shape
     own = (rng.random(count) < share) & (signal.lost == 0)
     window_s = samples // RATE_HZ
     sent = signal.motion[own] @ resampler(samples, window_s * TAG_RATE_HZ)

@@ -40,16 +40,19 @@ def clear_cases(chunks: Sequence[Chunk], spans: Sequence[Span]) -> Iterator[Span
                     yield Span(start, end, ruminating=answer, model_labelled=True)
 
 
+def windows_between(
+    chunk: Chunk, start: float, end: float, window_s: int
+) -> Iterator[Windows | None]:
+    """Yields the windows of each unbroken run of samples in a span, or None for too short a run."""
+    inside = slice(*chunk.times.searchsorted([start, end]))
+    for times, xyz in split_at_gaps(chunk.times[inside], chunk.xyz[inside], chunk.rate_hz, -np.inf):
+        yield SampleRun.whole(times, xyz, chunk.rate_hz).cut(window_s)
+
+
 def _windows(chunks: Sequence[Chunk], span: Span) -> Iterator[Windows]:
     for chunk in chunks:
-        if chunk.rate_hz < CHEWING_RATE_HZ:
-            continue
-        inside = slice(*chunk.times.searchsorted([span.start, span.end]))
-        for times, xyz in split_at_gaps(
-            chunk.times[inside], chunk.xyz[inside], chunk.rate_hz, -np.inf
-        ):
-            if windows := SampleRun.whole(times, xyz, chunk.rate_hz).cut(WINDOW_S):
-                yield windows
+        if chunk.rate_hz >= CHEWING_RATE_HZ:
+            yield from filter(None, windows_between(chunk, span.start, span.end, WINDOW_S))
 
 
 def _chews(motion: Floats) -> bool | None:

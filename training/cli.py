@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -72,7 +73,7 @@ def export(
     chosen = default or _best(evaluations)
     scores = {
         "method": "each cow left out of tuning and training; by time; unobserved counts as wrong",
-        "rumination_is_model_labelled": fitter.training_set.rumination_is_model_labelled,
+        "rumination_is_model_labelled": labelled.rumination_is_model_labelled,
         **{name: evaluation.summary() for name, evaluation in evaluations.items()},
     }
     # A model of slow, even samples tells more from them than one for sparse samples would.
@@ -157,7 +158,11 @@ def score(
     )
     if bundle and (seen := sorted(set(labelled.cows) & set(bundle.manifest.training_cows))):
         say(f"The model learned from cows named {', '.join(seen)}. If they are these, it flatters.")
-    if any(span.model_labelled for each in labelled.recordings for span in each.spans):
+    _note_model_labels(labelled)
+
+
+def _note_model_labels(data: "LabelledData") -> None:
+    if data.rumination_is_model_labelled:
         say("Rumination is scored against model-labelled spans, not observations.")
 
 
@@ -285,11 +290,9 @@ def _prepare(data: "LabelledData", window_s: int) -> "Fitter":
 
 
 def _score(fitter: "Fitter", families: Sequence["Family"]) -> dict[str, "Evaluation"]:
-    from functools import partial
+    from training.evaluation import cow_folds, evaluate
 
-    from training.evaluation import evaluate, folds
-
-    steps = len(folds(fitter.training_set.data.cows))
+    steps = len(cow_folds(fitter.training_set.data.cows))
     with _progress_bars() as progress:
         bars = {family: progress.add_task(family.name, total=steps) for family in families}
         evaluations = {
@@ -297,8 +300,7 @@ def _score(fitter: "Fitter", families: Sequence["Family"]) -> dict[str, "Evaluat
             for family, bar in bars.items()
         }
     _print_rows({"model": name, **each.summary()} for name, each in evaluations.items())
-    if fitter.training_set.rumination_is_model_labelled:
-        say("Rumination is scored against model-labelled spans, not observations.")
+    _note_model_labels(fitter.training_set.data)
     return evaluations
 
 

@@ -189,9 +189,9 @@ class Evaluation:
         return {**rounded, "worst_cow": worst}
 
 
-def folds(cows: Sequence[str]) -> list[Sequence[str]]:
+def cow_folds(cows: Sequence[str], most: int = MAX_FOLDS) -> list[Sequence[str]]:
     """Returns the groups of cows that are left out in turn."""
-    return [cows[first::MAX_FOLDS] for first in range(min(MAX_FOLDS, len(cows)))]
+    return [cows[first::most] for first in range(min(most, len(cows)))]
 
 
 def evaluate(
@@ -203,7 +203,7 @@ def evaluate(
     """Scores each cow, by default on her first sensor, with a model fitted without her."""
     data, behaviours = fitter.training_set.data, fitter.training_set.behaviours
     outcomes: list[Outcome] = []
-    for cows in folds(data.cows):
+    for cows in cow_folds(data.cows):
         model = fitter.model(family, without=cows)
         for recording in recordings or [r for r in data.recordings if r.primary]:
             if recording.cow in cows:

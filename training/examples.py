@@ -6,7 +6,7 @@ by the daemon's own code.
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -28,11 +28,13 @@ from gateway.behaviour.signal import (
     measure_dense,
     resample,
 )
-from gateway.behaviour.windows import Floats, SampleRun, split_at_gaps
+from gateway.behaviour.windows import Floats
 from gateway.errors import HerdgateError
 from training.augmentation import at_other_paces, dulled, sampled_at, with_lost_packets
+from training.chewing_line import windows_between
 from training.collar_augmentation import on_other_collars
-from training.labelled import LabelledData, Recording, Span
+from training.labelled import LabelledData, Recording
+from training.labelled_spans import Span
 
 MAX_WINDOWS: dict[Question, int] = {
     "behaviour": 11_000,  # the SVM's time grows with the square
@@ -42,10 +44,11 @@ MAX_WINDOWS: dict[Question, int] = {
 }
 STILL_WEIGHT = 2.5  # stillness is most of a day, and its restless moments are rare in any sample
 OVERLAP = 8  # more windows than this over the same moment teach nothing new
-MIN_CLASS_SHARE = 0.25  # of the commonest answer's windows, or a rare behaviour is never predicted
+MIN_CLASS_SHARE = 0.25  # of the commonest answer, or a rare behaviour is never predicted
 COARSE_RATES_HZ = (1, 2, 5)
 # Chewing suffers most from lost packets. Many such windows blur the line between the behaviours.
 LOSSY_SHARE, LOSSY_CHEWING_SHARE = 0.12, 0.5
+LOSSY_NETWORK_SHARE = 0.05  # This is of seven times the windows.
 # Or a cow that chews a tenth slower than the rest is missed. With more, bites look like steps.
 MAX_PACE, MAX_CHEWING_PACE = 1.12, 1.2
 OTHER_COLLAR_SHARES = (0, 0, 0.5, 1, 1, 1, 1)  # of the windows, in each version of the examples
@@ -73,11 +76,6 @@ class TrainingSet:
     coarse_below_hz: float
     examples: dict[Question, Examples]
     kind: InputKind | None = None  # None is a dense signal
-
-    @property
-    def rumination_is_model_labelled(self) -> bool:
-        """Returns whether any rumination label was made by a model."""
-        return any(span.model_labelled for r in self.data.recordings for span in r.spans)
 
     def shown_by_one_cow(self) -> dict[str, str]:
         """Returns each behaviour that only one cow shows, with that cow."""
@@ -118,7 +116,7 @@ def draw_training_set(data: LabelledData, window_s: int) -> TrainingSet:
         found = set(drawn.answers.tolist())
         if question == "behaviour":
             _check_all_found(behaviours, found, window_s, data)
-        if len(found) == (2 if question in BINARY_QUESTIONS else len(behaviours)):
+        if len(found) == answer_count(question, behaviours):
             signal = _varied(DenseSignal(*drawn.signal), question, slower)
             examples[question] = Examples(signal, drawn.answers, drawn.cows)
     lowest_rate_hz = slower[0] if "coarse" in examples else coarse_below_hz
@@ -143,32 +141,51 @@ def draw_examples(
 def _varied(signal: DenseSignal, question: Question, slower_hz: Sequence[int]) -> DenseSignal:
     if question == "coarse":
         return sampled_at(with_lost_packets(signal, LOSSY_SHARE), slower_hz)
-    chewing = question == "chewing"
-    signal = dulled(at_other_paces(signal, MAX_CHEWING_PACE if chewing else MAX_PACE))
-    return with_lost_packets(signal, LOSSY_CHEWING_SHARE if chewing else LOSSY_SHARE)
+    return dulled(at_other_paces(signal, MAX_CHEWING_PACE if question == "chewing" else MAX_PACE))
+
+
+def on_own_collar(training_set: TrainingSet, question: Question) -> Examples:
+    """Returns a question's examples once, for a family that does not learn other collars."""
+    examples = training_set.examples[question]
+    if question == "coarse" or not isinstance(examples.signal, DenseSignal):
+        return examples
+    share = LOSSY_CHEWING_SHARE if question == "chewing" else LOSSY_SHARE
+    return replace(examples, signal=with_lost_packets(examples.signal, share))
 
 
 def with_other_collars(training_set: TrainingSet, question: Question) -> Examples:
     """Returns the features of a question's examples several times over, on many collars."""
     examples, rng = training_set.examples[question], np.random.default_rng(2)
-    if question == "chewing":
+    chewing = question == "chewing"
+    if chewing:
         examples = _with_afoot(examples, training_set)
     plain = every = np.arange(len(examples.answers))
     if question == "behaviour" and "walking" in training_set.behaviours:
         walking = every[examples.answers == training_set.behaviours.index("walking")]
         plain = np.r_[every, np.tile(walking, EXTRA_WALKING)]
     parts, picked = [], []
-    for share in OTHER_COLLAR_SHARES:
+    for version, share in enumerate(OTHER_COLLAR_SHARES):
         picked.append(rng.permutation(every if share else plain))
         signal = DenseSignal(*(each[picked[-1]] for each in examples.signal))
         swinging = share if training_set.data.placement == "neck" else 0
-        if question == "chewing":
+        if chewing:
             swinging *= 0.5  # swinging makes lines of its own, and much of it hides the real one
         else:
             signal = at_other_paces(signal, 1.1)
-        parts.append(features(on_other_collars(signal, swinging, rng)))
+        lossy_share = LOSSY_CHEWING_SHARE if chewing else LOSSY_NETWORK_SHARE
+        signal = with_lost_packets(on_other_collars(signal, swinging, rng), lossy_share, version)
+        parts.append(network_features(signal))
     picks = np.concatenate(picked)
     return Examples(np.vstack(parts), examples.answers[picks], examples.cows[picks])
+
+
+def network_features(signal: DenseSignal) -> Floats:
+    """Returns the features that a network learns from, which hide how much was lost.
+
+    A network that is told it judges doubtful windows in one way without loss and in another with
+    it, so a cow's minutes would change with her tag's reception.
+    """
+    return features(signal._replace(lost=np.zeros_like(signal.lost)))
 
 
 def _with_afoot(chewing: Examples, training_set: TrainingSet) -> Examples:
@@ -210,6 +227,11 @@ def _check_all_found(
             f" a window ({window_s / 2:g} s). Use a shorter --window, check --units, or leave it"
             f' out with --label "{missing[0]}=".'
         )
+
+
+def answer_count(question: Question, behaviours: Sequence[str]) -> int:
+    """Returns how many answers a question has."""
+    return 2 if question in BINARY_QUESTIONS else len(behaviours)
 
 
 def answer_of(span: Span, question: Question, behaviours: Sequence[str]) -> int | None:
@@ -308,10 +330,7 @@ def _cut(
     chunk = next((c for c in run.recording.chunks if c.times[-1] >= start), None)
     if chunk is None or chunk.rate_hz < least_rate_hz or chunk.xyz.shape[1] != 3:
         return None
-    inside = slice(*chunk.times.searchsorted([start, min(run.end, start + window_s)]))
-    parts = split_at_gaps(chunk.times[inside], chunk.xyz[inside], chunk.rate_hz, -np.inf)
-    for times, xyz in parts[:1]:
-        windows = SampleRun.whole(times, xyz, chunk.rate_hz).cut(window_s)
-        if windows and windows.seconds[0] >= window_s // 2:
-            return windows.xyz[0], windows.heard[0]
+    windows = next(windows_between(chunk, start, min(run.end, start + window_s), window_s), None)
+    if windows and windows.seconds[0] >= window_s // 2:
+        return windows.xyz[0], windows.heard[0]
     return None

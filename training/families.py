@@ -71,8 +71,12 @@ class Family:
         self, settings: dict[str, float], feature_rows: Floats, answers: NDArray[np.int64]
     ) -> Any:
         estimator = self.make(**settings) if len(set(answers)) > 1 else DummyClassifier()
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            return estimator.fit(feature_rows, answers)
+        return _fit_quietly(estimator, feature_rows, answers)
+
+
+def _fit_quietly(estimator: Any, feature_rows: Floats, answers: NDArray[np.int64]) -> Any:
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return estimator.fit(feature_rows, answers)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,8 +94,9 @@ class _NetworkFamily(Family):
         passes = int(np.clip(NETWORK_WINDOWS_SEEN / len(answers), 12, 30))
         fitted = super()._fit({"max_iter": passes, **settings}, feature_rows, answers)
         fitted[-1].set_params(warm_start=True, learning_rate_init=0.0003, max_iter=passes // 4)
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            fitted.fit(feature_rows, answers)
+        _fit_quietly(fitted, feature_rows, answers)
+        # A feature that never varied may still have some of its first, random weights.
+        fitted[-1].coefs_[0][fitted[0].var_ == 0] = 0
         fitted[-1].coefs_[-1] *= self.sharpening
         fitted[-1].intercepts_[-1] *= self.sharpening
         return fitted

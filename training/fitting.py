@@ -1,16 +1,15 @@
 """Fits models on all cows, or on all but some."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from gateway.behaviour.labels import Behaviour, CustomBehaviour
-from gateway.behaviour.model import BINARY_QUESTIONS, Classifier, Model, Question
+from gateway.behaviour.model import Classifier, Model, Question
 from gateway.behaviour.signal import DenseSignal
 from gateway.behaviour.windows import Floats
-from training.examples import Examples, TrainingSet, with_other_collars
+from training.examples import Examples, TrainingSet, answer_count, on_own_collar, with_other_collars
 from training.families import LOGISTIC, Family
 
 # The evidence for these is too thin to choose a family by, so every family takes the simplest.
@@ -23,6 +22,7 @@ class Fitter:
     def __init__(self, training_set: TrainingSet) -> None:
         self.training_set = training_set
         self._fitted: dict[tuple[Family, Question, frozenset[str]], Any] = {}
+        self._on_own_collar = cache(partial(on_own_collar, training_set))
         self._on_other_collars = cache(partial(with_other_collars, training_set))
 
     def estimators(self, family: Family, without: Collection[str] = ()) -> dict[Question, Any]:
@@ -52,7 +52,7 @@ class Fitter:
     def _examples(self, question: Question, family: Family) -> Examples:
         if family.learns_other_collars:
             return self._on_other_collars(question)
-        return self.training_set.examples[question]
+        return self._on_own_collar(question)
 
     def model(self, family: Family, without: Collection[str] = ()) -> Model | None:
         """Returns a model of all cows but `without`, or None if they have nothing to teach."""
@@ -65,16 +65,8 @@ class Fitter:
             lowest_rate_hz=training_set.lowest_rate_hz,
             coarse_below_hz=training_set.coarse_below_hz,
             behaviours=training_set.behaviours,
-            custom_behaviours=tuple(
-                CustomBehaviour(name, Behaviour[standard.upper()])
-                for name, standard in training_set.data.custom_behaviours.items()
-            ),
-            classifiers={
-                question: as_classifier(
-                    fitted, 2 if question in BINARY_QUESTIONS else len(training_set.behaviours)
-                )
-                for question, fitted in estimators.items()
-            },
+            custom_behaviours=training_set.data.customs,
+            classifiers=as_classifiers(estimators, training_set.behaviours),
             describe=training_set.kind.features if training_set.kind else family.describe,
             kind=training_set.kind,
         )
@@ -85,13 +77,18 @@ def family_for(question: Question, family: Family) -> Family:
     return LOGISTIC if question in ALWAYS_LOGISTIC else family
 
 
-def as_classifier(estimator: Any, answer_count: int) -> Classifier:
-    """Returns a fitted estimator in the form that a model runs."""
+def as_classifiers(
+    estimators: Mapping[Question, Any], behaviours: Sequence[str]
+) -> dict[Question, Classifier]:
+    """Returns fitted estimators in the form that a model runs."""
+    return {
+        question: partial(_probabilities, estimator, answer_count(question, behaviours))
+        for question, estimator in estimators.items()
+    }
 
-    def probabilities(feature_rows: Floats) -> Floats:
-        """Returns the probabilities, with zero for an answer that only the cows left out gave."""
-        answers = np.zeros((len(feature_rows), answer_count), np.float32)
-        answers[:, estimator.classes_] = estimator.predict_proba(feature_rows)
-        return answers
 
-    return probabilities
+def _probabilities(estimator: Any, count: int, feature_rows: Floats) -> Floats:
+    """Returns the probabilities, with zero for an answer that only the cows left out gave."""
+    answers = np.zeros((len(feature_rows), count), np.float32)
+    answers[:, estimator.classes_] = estimator.predict_proba(feature_rows)
+    return answers

@@ -13,16 +13,23 @@ import numpy as np
 from gateway.behaviour.input_kind import InputKind, InputSeries
 from gateway.behaviour.input_kinds import input_kind
 from gateway.behaviour.labels import Placement
-from gateway.behaviour.model import BINARY_QUESTIONS, Question
+from gateway.behaviour.model import Question
 from gateway.behaviour.windows import Floats, context_windows_at, split_at_gaps
 from gateway.recordings.reader import Chunk
-from training.examples import STILL_WEIGHT, Examples, TrainingSet, answer_of
-from training.labelled import LabelledData, Recording, Span
+from training.examples import (
+    MIN_CLASS_SHARE,
+    STILL_WEIGHT,
+    Examples,
+    TrainingSet,
+    answer_count,
+    answer_of,
+)
+from training.labelled import LabelledData, Recording
+from training.labelled_spans import Span
 
 VERSIONS = 8  # of each dense recording
 MAX_WINDOWS: dict[Question, int] = {"behaviour": 5000, "chewing": 3000, "lying": 2000}
 MAX_DRAWN = 30_000  # for all questions together, so that weeks of recordings train quickly
-MIN_CLASS_SHARE = 0.25  # of the commonest answer's weight, or a rare behaviour is never predicted
 
 
 def as_input(data: LabelledData, kind: InputKind, seed: int = 0) -> LabelledData:
@@ -42,7 +49,7 @@ def draw_input_training_set(data: LabelledData, kind: InputKind) -> TrainingSet 
     whole = {
         question: own
         for question, own in examples.items()
-        if len(set(own.answers)) == (2 if question in BINARY_QUESTIONS else len(behaviours))
+        if len(set(own.answers)) == answer_count(question, behaviours)
     }
     if "behaviour" not in whole:
         return None

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gateway.behaviour.labels import Placement
+from gateway.behaviour.labels import Behaviour, CustomBehaviour, Placement
 from gateway.errors import HerdgateError
 from gateway.herd.identity import letters_of
 from gateway.recordings.names import RUMINATION_FILE, files_in, placement_of
@@ -27,15 +27,6 @@ from training.labelled_intervals import (
     read_label_file,
 )
 from training.labelled_spans import STANDARD, LabelInterval, Span, Vocabulary, merge_spans
-
-__all__ = [
-    "LabelOptions",
-    "LabelledData",
-    "Recording",
-    "Span",
-    "load_labelled",
-    "with_rumination_found",
-]
 
 Note = Callable[[str], None]
 
@@ -85,6 +76,17 @@ class LabelledData:
         named = {span.behaviour for each in self.recordings for span in each.spans}
         every = ("eating", "walking", "still", *self.custom_behaviours)
         return tuple(name for name in every if name in named)
+
+    @property
+    def customs(self) -> tuple[CustomBehaviour, ...]:
+        """Returns the user's own behaviours as a model holds them."""
+        own = self.custom_behaviours.items()
+        return tuple(CustomBehaviour(name, Behaviour[standard.upper()]) for name, standard in own)
+
+    @property
+    def rumination_is_model_labelled(self) -> bool:
+        """Returns whether any rumination label was made by a model."""
+        return any(span.model_labelled for each in self.recordings for span in each.spans)
 
     @property
     def labelled_until(self) -> dict[str, float]:

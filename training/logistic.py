@@ -53,7 +53,7 @@ class GradientAscentLogistic(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         self.rounds = rounds
         self.random_state = random_state
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Fits the weights, and returns the classifier."""
         if self.trainer not in TRAINERS:
             raise ValueError(f"trainer must be one of {', '.join(TRAINERS)}, not {self.trainer!r}")
@@ -62,9 +62,7 @@ class GradientAscentLogistic(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         self.classes_, answers = np.unique(labels, return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError("Logistic regression needs two classes or more, but got one class.")
-        ascent = _GradientAscent(
-            features, answers, sample_weight, check_random_state(self.random_state)
-        )
+        ascent = _GradientAscent(features, answers, check_random_state(self.random_state))
         trainer = getattr(ascent, self.trainer)
 
         weights = ascent.start
@@ -111,18 +109,9 @@ class _GradientAscent:
     """
 
     def __init__(
-        self,
-        features: Array,
-        answers: NDArray[np.intp],
-        sample_weight: ArrayLike | None,
-        random: np.random.RandomState,
+        self, features: Array, answers: NDArray[np.intp], random: np.random.RandomState
     ) -> None:
-        count = len(features)
-        importance = np.ones(count) if sample_weight is None else np.asarray(sample_weight, float)
-        if importance.shape != (count,) or not (importance.min() >= 0 < importance.sum() < np.inf):
-            raise ValueError("sample_weight needs a weight for each sample, and not all zero.")
-        self.importance = importance / importance.mean()  # or their unit would scale the steps
-        self.x = np.column_stack([np.ones(count), features])
+        self.x = np.column_stack([np.ones(len(features)), features])
         classes = np.arange(answers.max() + 1)
         self.y = answers == (classes[1:] if len(classes) == 2 else classes)[:, None]
         self.start = np.ones((len(self.y), self.x.shape[1]))
@@ -136,7 +125,7 @@ class _GradientAscent:
         weights, steps = self.start, np.full((len(self.y), 1), BATCH_STEP)
         for done in range(1, rounds + 1):
             scores, before = self._scores_and_likelihood(weights)
-            slope = ((self.y - expit(scores)) * self.importance) @ self.x
+            slope = (self.y - expit(scores)) @ self.x
             tried = weights + steps * slope
             while (worse := self.likelihood(tried) < before - 1e-12).any():
                 steps[worse] /= 2
@@ -171,7 +160,7 @@ class _GradientAscent:
         if self._known[0] is not weights:
             scores = weights @ self.x.T
             logs = log_expit(np.where(self.y, scores, -scores))
-            self._known = weights, scores, logs @ self.importance / len(self.x)
+            self._known = weights, scores, logs.mean(axis=1)
         return self._known[1:]
 
     def _one_at_a_time(self, weights: Array, rows: NDArray[np.intp], steps: Array | float) -> Array:
@@ -190,9 +179,7 @@ class _GradientAscent:
             tol=None,
             shuffle=False,
         )
-        alphas = np.r_[steps * self.importance[rows], 0, 0]
-        if not alphas.any():
-            return weights
+        alphas = np.r_[np.broadcast_to(steps, len(rows)), 0, 0]
         x = self.x[np.r_[rows, 0, 0]]
         return np.array(
             [

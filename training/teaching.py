@@ -10,7 +10,8 @@ import numpy as np
 from gateway.behaviour.bundle import Bundle
 from gateway.errors import HerdgateError
 from gateway.i18n import _
-from training.labelled import LabelledData, Recording, Span
+from training.labelled import LabelledData, Recording
+from training.labelled_spans import Span
 
 MAX_FOLDS = 3  # each costs a fit of every classifier, and a Pi is slow
 MIN_CUSTOM_S = 60  # a behaviour with less teaching is more likely a slip of the finger

@@ -21,7 +21,8 @@ class Familiarity:
 
     def __init__(self, examples: Floats, classifier: Callable[[Floats], Floats]) -> None:
         answers = classifier(examples).argmax(axis=1)
-        ridge = np.diag(RIDGE * examples.var(axis=0) + 1e-6)
+        variance = examples.var(axis=0)  # A feature that has none was hidden from the model.
+        ridge = np.diag(np.where(variance > 0, RIDGE * variance + 1e-6, 1e6))
         self._spreads: dict[int, tuple[Floats, Floats]] = {}
         for answer in np.flatnonzero(np.bincount(answers) >= MIN_EXAMPLES).tolist():
             centred = examples[answers == answer] - (mean := examples[answers == answer].mean(0))

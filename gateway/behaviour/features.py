@@ -28,7 +28,7 @@ FEATURE_NAMES = (
     *(f"{way}_{what}" for way in ("vertical", "horizontal") for what in ("entropy", *LAGS_S)),
     *("log_median_motion_g", "log_motion_peaks", "log_median_jerk_g", "log_jerk_peaks"),
     *("vertical_skew", "log_vertical_kurtosis"),
-    "lost_share",  # guessed samples blur every rhythm, and a model can learn to allow for that
+    "lost_share",  # Guessed samples blur every rhythm. The network is not told of them.
 )
 
 

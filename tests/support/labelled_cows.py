@@ -4,7 +4,8 @@ import numpy as np
 
 from gateway.recordings.reader import Chunk
 from tests.support.signals import neck
-from training.labelled import LabelledData, Recording, Span
+from training.labelled import LabelledData, Recording
+from training.labelled_spans import Span
 
 START = 1_715_000_000.0
 BOUTS = [("eating", 30), ("walking", 30), ("ruminating", 30), ("resting", 30)]

@@ -5,13 +5,20 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from benchmarks.advertisement_loss import advertised, heard, minutes_of_each
+from gateway.behaviour.bundle import load_bundle
+from gateway.behaviour.familiarity import Familiarity
+from gateway.behaviour.features import FEATURE_NAMES
 from gateway.errors import HerdgateError
+from gateway.recordings.reader import RecordingFormat, read_recording
+from gateway.simulator.replay import RecordedMotion
 from tests.support.labelled_cows import BOUTS, START, herd, recording
-from training.evaluation import Confusion, evaluate, evaluate_model, folds
+from training.evaluation import Confusion, cow_folds, evaluate, evaluate_model
 from training.examples import MAX_WINDOWS, draw_training_set
 from training.families import COMPARED, NETWORK, TREE, Family
 from training.fitting import Fitter
-from training.labelled import Span, load_labelled
+from training.labelled import load_labelled
+from training.labelled_spans import Span
 
 
 def test_scores_follow_their_definitions():
@@ -35,8 +42,8 @@ def test_a_cow_left_out_takes_no_part_in_tuning_or_fitting():
 
 def test_a_large_herd_is_left_out_in_groups_each_cow_once():
     cows = [f"{n:02}" for n in range(25)]
-    assert len(folds(cows)) == 10
-    assert sorted(cow for fold in folds(cows) for cow in fold) == cows
+    assert len(cow_folds(cows)) == 10
+    assert sorted(cow for fold in cow_folds(cows) for cow in fold) == cows
 
 
 def test_unobserved_time_counts_as_wrong_and_unlabelled_time_not_at_all():
@@ -97,6 +104,31 @@ def test_the_starters_family_labels_two_real_cows_that_it_did_not_learn_from(mon
     summary = evaluate_model(theirs, model).summary()
     assert summary["macro_f1"] >= 0.95
     assert summary["ruminating_f1"] >= 0.93  # against model-labelled spans
+
+
+def test_the_network_answers_alike_whatever_share_it_is_told_was_lost(monkeypatch):
+    for question in MAX_WINDOWS:
+        monkeypatch.setitem(MAX_WINDOWS, question, 60)
+    fitter = Fitter(draw_training_set(herd(recording("1"), recording("2")), 5))
+    trained, rows = fitter.model(NETWORK), fitter.feature_rows("behaviour", TREE)
+    lossy = rows + 0.3 * (np.array(FEATURE_NAMES) == "lost_share").astype(np.float32)
+    for model in (trained, load_bundle()):
+        for classifier in map(model.classifiers.get, ("behaviour", "chewing")):
+            assert classifier(lossy) == pytest.approx(classifier(rows))
+    behaviour = trained.classifiers["behaviour"]
+    known = Familiarity(fitter.feature_rows("behaviour", NETWORK), behaviour)
+    assert known.is_unfamiliar(lossy, behaviour(lossy)).mean() < 0.5
+
+
+@pytest.mark.skipif("HERDGATE_REAL_DATA" not in os.environ, reason="needs the public recordings")
+def test_lost_advertisements_hardly_change_the_minutes_of_the_most_doubtful_cow():
+    clips = Path(os.environ["HERDGATE_REAL_DATA"], "neck").glob("*/*/*_6019_*.csv")
+    form = RecordingFormat({axis: f"MPU9250_A{axis.upper()}" for axis in "xyz"})
+    packets = advertised(RecordedMotion(list(read_recording(sorted(clips), form))))
+    model, rng = load_bundle(), np.random.default_rng(0)
+    lossless = minutes_of_each(packets, model)
+    lossy = [minutes_of_each(heard(packets, loss, 1, rng), model) for loss in (0.13, 0.3) * 3]
+    assert abs(np.mean(lossy, axis=0) - lossless).max() < 0.025 * lossless.sum()
 
 
 def test_one_slow_file_does_not_cost_the_model_rumination():

@@ -15,9 +15,9 @@ from gateway.recordings.reader import RecordingFormat
 from gateway.recordings.writer import RecordingFolder, label_row
 from tests.support.sample_files import START, lines, save, stamp, wobble
 from tests.support.signals import neck
-from training.labelled import LabelOptions, Span, load_labelled
+from training.labelled import LabelOptions, load_labelled
 from training.labelled_options import DataArgument, with_label_options
-from training.labelled_spans import merge_spans
+from training.labelled_spans import Span, merge_spans
 
 TIMES, XYZ = wobble(600)
 EATING, WALKING = ("eating", False, False, False), ("walking", False, False, False)

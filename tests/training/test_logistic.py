@@ -58,15 +58,6 @@ def test_reaches_scikit_learns_optimum(trainer, excess, classes):
     assert model.history_[-1, 1] > model.history_[0, 1]
 
 
-@pytest.mark.parametrize("trainer", ["batch", "improved"])
-def test_sample_weights_count_whatever_their_unit(trainer):
-    x, y = overlapping(2000)
-    importance = np.where(y == 1, 4.0, 1.0)
-    best = LogisticRegression(C=1e9).fit(x, y, importance)
-    model = GradientAscentLogistic(trainer, 100).fit(x, y, importance * 1000)
-    assert weights(model) == pytest.approx(weights(best), abs=0.06)
-
-
 def test_batch_never_falls_where_the_textbook_step_overshoots():
     x, y = overlapping(2000)
     history = GradientAscentLogistic("batch", 50).fit(x * 30, y).history_
@@ -101,5 +92,3 @@ def test_refuses_what_it_cannot_fit():
         GradientAscentLogistic().fit(x, 0 * y)
     with pytest.raises(ValueError, match="trainer must be"):
         GradientAscentLogistic("newton").fit(x, y)
-    with pytest.raises(ValueError, match="sample_weight"):
-        GradientAscentLogistic().fit(x, y, np.zeros(20))
