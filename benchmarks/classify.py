@@ -1,6 +1,6 @@
-"""`herdgate classify` against pandas just reading the same file and parsing its times.
+"""Times `herdgate classify` against pandas only reading the same file and parsing its times.
 
-python -m benchmarks.classify [--days 10] [--repeats 3]
+python -m benchmarks.classify [--days 10] [--repeats 2]
 
 Both are whole processes, on a simulated cow at 10 Hz. The best of the repeats counts.
 """
@@ -21,6 +21,7 @@ PANDAS = (
 
 
 def write_recording(path: Path, hours: int) -> None:
+    """Writes so many hours of a simulated cow's collar as CSV."""
     import numpy as np
     import polars as pl
 
@@ -38,9 +39,10 @@ def write_recording(path: Path, hours: int) -> None:
 
 
 def main() -> None:
+    """Prints the cost of each, for an hour, a day and the longest recording."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--days", type=int, default=10, help="the longest recording")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=2)
     given = parser.parse_args()
     print("hours      rows  classify CPU s  pandas CPU s  CPU ratio  wall ratio  MB  pandas MB")
     with tempfile.TemporaryDirectory() as folder:

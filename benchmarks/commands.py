@@ -41,18 +41,20 @@ def compare(name: str, arguments: tuple[str, ...], floor: tuple[str, ...], repea
 def main() -> None:
     """Prints the table."""
     print(f"{'':34} {'s':>7} {'CPU s':>7} {'of floor':>9} {'MB':>5}")
-    compare("--help", ("--help",), START_FLOOR, 9)
+    compare("--help", ("--help",), START_FLOOR, 5)
     for cows in map(int, sys.argv[1:] or COWS):
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch, "data")
             apart(make_farm, cows, folder)
             farm = ("--data-dir", str(folder))
             for command in ("status", "alerts", "cow list", "list not-seen-in-heat"):
-                compare(f"{command}, {cows} cows", (*command.split(), *farm), START_FLOOR, 9)
+                compare(f"{command}, {cows} cows", (*command.split(), *farm), START_FLOOR, 3)
             for resolution, table in REPORTS.items():
                 floor = ("-c", COPY, str(folder / "herdgate.db"), f"SELECT * FROM {table}")
                 arguments = ("report", "--resolution", resolution, *farm)
-                compare(f"report by {resolution}, {cows} cows", arguments, floor, 2)
+                compare(
+                    f"report by {resolution}, {cows} cows", arguments, floor, 1 if cows > 100 else 2
+                )
 
 
 if __name__ == "__main__":

@@ -1,15 +1,17 @@
-"""The signal path against a script that takes one window at a time: python -m benchmarks.inference
+"""Times the signal path against a script that takes one window at a time.
 
-The script runs the same features through scikit-learn classifiers of the starter's kinds and sizes.
+python -m benchmarks.inference
+
+The script runs the same features through scikit-learn classifiers of the starter's kinds and sizes:
+its default family for behaviour and chewing, and a logistic regression for lying.
 """
 
+import json
 import time
 from collections.abc import Callable
 from datetime import UTC
-from typing import Any
 
 import numpy as np
-import onnx
 from threadpoolctl import threadpool_limits
 
 from gateway.behaviour.bundle import STARTER, load_bundle
@@ -17,13 +19,14 @@ from gateway.behaviour.features import features
 from gateway.behaviour.signal import resample
 from gateway.behaviour.stream import Stream, label
 from gateway.simulator.cow import SimulatedCow
-from training.families import LOGISTIC, SVM
+from training.families import EXPORTED, LOGISTIC
 
 BUNDLE = load_bundle()
 WINDOW_S = BUNDLE.window_s
 
 
 def least_cpu_s(work: Callable[[], object]) -> float:
+    """Returns the least CPU time of three runs."""
     spent = []
     for _ in range(3):
         began = time.process_time()
@@ -32,15 +35,8 @@ def least_cpu_s(work: Callable[[], object]) -> float:
     return min(spent)
 
 
-def svm_like_the_starters(question: str, classes: int, described: Any) -> Any:
-    """With random answers every window is a support vector, so their number sets the size."""
-    weights = onnx.load(STARTER / f"svm-{question}.onnx").graph.initializer
-    vectors = max(size for weight in weights for size in weight.dims)
-    return SVM.make(C=0.01).fit(described[:vectors], np.arange(vectors) % classes)
-
-
 def herd(cows: int, rate_hz: int, visit_s: int, lost: float = 0) -> float:
-    """CPU seconds for each window, with checkpoints, when the whole herd is labelled together."""
+    """Returns the CPU seconds for each window, with checkpoints, of a herd labelled together."""
     xyz = SimulatedCow(1, 1, 1.7e9, UTC).neck(rate_hz).samples(0, 4 * visit_s * rate_hz)
     heard = np.repeat(np.random.default_rng(0).random(len(xyz) // 5) >= lost, 5)
     visits = np.array_split(np.flatnonzero(heard), 4)
@@ -59,14 +55,18 @@ def herd(cows: int, rate_hz: int, visit_s: int, lost: float = 0) -> float:
 
 
 def main() -> None:
+    """Prints the cost of a window, for the script and for herds of several sizes."""
     day = SimulatedCow(1, 1, 1.7e9, UTC).neck().samples(0, 864_000)
     windows = day.reshape(-1, 10 * WINDOW_S, 3)
     described = features(resample(windows[::8], WINDOW_S))
-    classifiers = (
-        svm_like_the_starters("behaviour", 3, described),
-        svm_like_the_starters("chewing", 2, described),
-        LOGISTIC.make().fit(described, np.arange(len(described)) % 2),
-    )
+    default = json.loads((STARTER / "manifest.json").read_text())["default"]
+    family = next(family for family in EXPORTED if family.name == default)
+    # What a network or a regression has learned makes no difference to its speed.
+    numbers = np.arange(len(described))
+    classifiers = [
+        kind.fit(described, numbers % classes, np.full(len(described), "one cow"))
+        for kind, classes in ((family, 3), (family, 2), (LOGISTIC, 2))
+    ]
 
     def one_at_a_time() -> None:
         for window in windows[:500]:
@@ -75,7 +75,7 @@ def main() -> None:
                 classifier.predict(row)
 
     script_s = least_cpu_s(one_at_a_time) / 500
-    print(f"one window at a time, features and scikit-learn: {script_s * 1e6:.0f} µs a window")
+    print(f"one window at a time, with scikit-learn's {default}: {script_s * 1e6:.0f} µs a window")
     for name, window_cpu_s in {
         "one cow, a day at once": herd(1, 10, 86_400),
         "1 cow, each minute": herd(1, 10, 60),

@@ -1,6 +1,6 @@
-"""A study's daily totals, from CSV and from Parquet, against pandas only reading the CSV files.
+"""Times a study's daily totals, from CSV and Parquet, against pandas only reading the CSV files.
 
-python -m benchmarks.totals [--cows 10] [--days 5] [--repeats 2]
+python -m benchmarks.totals [--cows 10] [--days 5] [--repeats 1]
 
 All are whole processes, on a simulated cow at 10 Hz. The best of the repeats counts.
 """
@@ -32,13 +32,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cows", type=int, default=10)
     parser.add_argument("--days", type=int, default=5)
-    parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--repeats", type=int, default=1)
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         apart(write_study, Path(name), given.cows, given.days)
         text, parquet = (sorted(map(str, Path(name).glob(each))) for each in ("*.csv", "*.parquet"))
         ours = ("-m", "gateway", "classify", "--resolution", "day")
         runs = best_of(given.repeats, ("-c", PANDAS, *text), (*ours, *text), (*ours, *parquet))
+    print(f"{given.cows} cows, {given.days} days each")
     print("what      wall s   CPU s  wall ratio    MB")
     for what, run in zip(("pandas", "CSV", "Parquet"), runs, strict=True):
         ratio = run.wall_s / runs[0].wall_s

@@ -1,9 +1,9 @@
 """Times `herdgate-train export`, `adapt` and `score` as whole processes.
 
-python -m benchmarks.training_time [export] [adapt] [score] [--minutes 33 330]
+python -m benchmarks.training_time [export] [adapt] [score] [--minutes 4 40]
 
-The minutes are those labelled for each of eight cows: as many as the starter has, and ten times
-that. The cows are simulated and easier to learn than real ones, so this shows how the cost grows.
+The minutes are those labelled for each of eight cows. The starter has about 33. The cows are
+simulated and easier to learn than real ones, so this shows how the cost grows.
 """
 
 import argparse
@@ -45,7 +45,7 @@ def main() -> None:
     """Prints the cost of each command, for each amount of data."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("commands", nargs="*", default=["export", "adapt", "score"])
-    parser.add_argument("--minutes", type=int, nargs="+", default=[33, 330])
+    parser.add_argument("--minutes", type=int, nargs="+", default=[4, 40])
     options = parser.parse_args()
     print(f"{'':6} {'labelled hours':>14} {'s':>6} {'CPU s':>6} {'MB':>5}")
     for minutes in options.minutes:
