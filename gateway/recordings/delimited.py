@@ -50,7 +50,7 @@ def read_cells(
             torn = logged and _is_torn(last.split(layout.separator), before.split(layout.separator))
             text = (whole if torn else text) + "\n"
         data = (header + text).encode()
-        count = np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")) - 1
+        count = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))) - 1
         yield _split(text, data, layout, places, range(line, line + count), numeric)
         line += count
 
@@ -138,10 +138,12 @@ def _may_be_padded(data: bytes, separator: str) -> bool:
     """Returns False if no cell needs trimming, in a third of the time that trimming takes."""
     if not data.isascii() or any(c.encode() in data for c in '"\t\v\f\r' if c != separator):
         return True
+    if b" " not in data:
+        return False
     codes = np.frombuffer(data, np.uint8)
-    spaces = np.flatnonzero(codes == ord(" "))
-    beside = codes.take(np.concatenate((spaces - 1, spaces + 1))).tobytes()
-    return separator.encode() in beside or b"\n" in beside
+    spaces, edges = codes == ord(" "), codes == ord(separator)
+    edges |= codes == ord("\n")
+    return bool((spaces[1:] & edges[:-1]).any() or (spaces[:-1] & edges[1:]).any())
 
 
 def _split_with_polars(

@@ -23,6 +23,7 @@ from gateway.recordings.times import DAY_FIRST, MONTH_FIRST
 BLOCK_CHARS = 1 << 22  # large enough that the cost of a call to polars vanishes
 ROW_CHARS = 32  # what a row of a typed frame counts as
 FRAME_ROWS = 1 << 19  # of a typed frame are read at once
+LARGE_FILE_BLOCKS = 8
 REUSED_BYTES = 31 << 20  # just under the most that glibc will serve from its heap
 
 COW_ALIASES = (
@@ -95,12 +96,13 @@ class Table:
 
         Naming the columns that should be `numeric` makes a large file quicker to read.
         """
-        # Once glibc has seen so large an array freed, it keeps each block's memory for the next.
-        # Getting it anew from the kernel takes a tenth of the time of a large file.
-        np.empty(REUSED_BYTES, np.uint8)
         clock_changes: ClockChanges = {}
         with explained_errors(self.path):
-            for cells in self._cells(chars or BLOCK_CHARS, numeric):
+            for number, cells in enumerate(self._cells(chars or BLOCK_CHARS, numeric)):
+                if number == LARGE_FILE_BLOCKS:
+                    # Once glibc has seen so large an array freed, it keeps each block's memory for
+                    # the next. Getting it anew from the kernel would take a tenth of the time.
+                    np.empty(REUSED_BYTES, np.uint8)
                 if cells.height:
                     yield Block(self, cells, clock_changes)
 

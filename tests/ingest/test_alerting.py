@@ -1,5 +1,6 @@
 """The rules on the store, as the daemon runs them."""
 
+from contextlib import closing
 from dataclasses import replace
 from zoneinfo import ZoneInfo
 
@@ -312,3 +313,17 @@ def test_a_served_cow_leaves_the_list_and_returns_if_the_entry_is_taken_back(tmp
     assert alerts.detected_heats(farm.db, ZONE, 1) == [local_day(NOW, ZONE)]
     alerts.give_verdict(farm.db, heat.id, "dismissed", farm.now)
     assert alerts.detected_heats(farm.db, ZONE, 1) == []
+
+
+def test_a_commit_with_nothing_due_does_not_read_the_herd(tmp_path):
+    farm = AlertingFarm(tmp_path, cows=3)
+    farm.review()
+    with closing(open_database(tmp_path)) as other, transaction(other):
+        write_metadata(other, "zone", "UTC")  # A destination writes after every commit.
+    queries = []
+    farm.db.set_trace_callback(queries.append)
+    farm.alerting.prepare(NOW + 44)
+    with transaction(farm.db):
+        farm.alerting.review(NOW + 44, farm.situation)
+    assert queries
+    assert not [query for query in queries if "uid" in query or "summaries" in query]

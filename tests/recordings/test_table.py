@@ -4,6 +4,7 @@ from datetime import UTC, date
 from zoneinfo import ZoneInfo
 
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -138,3 +139,27 @@ def test_any_rows_are_read_or_refused(table_of, text):
 def test_a_short_name_survives_its_encoding(table_of, name, encoding):
     table = table_of(f"cow\r\nB{name} 1\r\n".encode(encoding), ["cow"])
     assert next(table.blocks()).text("cow") == [f"B{name} 1"]
+
+
+@pytest.mark.parametrize("blank", [" ", "\t", "\xa0"])
+@pytest.mark.parametrize(
+    "row",
+    [
+        "_a b,2024-05-03 15:00,1",
+        "a b,_2024-05-03 15:00,1",
+        "a b,2024-05-03 15:00_,1",
+        "a b,2024-05-03 15:00,1_",
+    ],
+)
+def test_a_single_blank_at_the_edge_of_any_cell_is_trimmed(table_of, row, blank):
+    (block,) = table_of(f"cow,start,steps\n{row.replace('_', blank)}\n").blocks()
+    assert block.cells.rows() == [(2, "a b", "2024-05-03 15:00", "1")]
+
+
+def test_a_frame_that_is_read_in_parts_keeps_its_rows_and_their_numbers(tmp_path, monkeypatch):
+    monkeypatch.setattr("gateway.recordings.table.FRAME_ROWS", 4)
+    steps = [1, 2, None, 4, None, None, None, None, 9, 10]
+    pl.DataFrame({"steps": steps}).write_parquet(path := tmp_path / "a.parquet", row_group_size=3)
+    blocks = list(Table(path, {"steps": ()}).blocks(40))
+    assert [line for block in blocks for line in block.lines] == [1, 2, 4, 9, 10]
+    assert [value for block in blocks for value in block.numbers("steps")] == [1, 2, 4, 9, 10]
