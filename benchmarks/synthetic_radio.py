@@ -5,9 +5,10 @@ Its packets are real, and go through the real inbox. The cows share a few simula
 
 import asyncio
 import math
+import random
 from collections.abc import Callable, Iterator
 from datetime import UTC
-from functools import cache
+from functools import lru_cache
 from itertools import cycle
 
 import numpy as np
@@ -27,7 +28,8 @@ MOTIONS_FROM = 1_772_438_400
 VISIT_EVERY_S, PACKET_S = 300, 4  # of collars that take turns, at an MTU of 251
 ROUND_S = 2  # in which a steady radio hears every cow
 TAG_PAGES, TAG_LOSS = 96, 0.3  # each tag plays four hours, from another page on
-TAG_DAYS, TAG_STATUS = 9, herdtag_wire.STATUS.pack(1, 0, 0, 3000, 0, True)
+TAG_CYCLE_TICKS = TAG_PAGES * herdtag_wire.PAGE_TICKS
+TAG_STATUS = herdtag_wire.STATUS.pack(1, 0, 0, 3000, 0, True)
 KINDS = {
     "connected": "herdgate",
     "buffered": "herdgate",
@@ -49,19 +51,17 @@ def make_motions(link: str) -> np.ndarray:
     return np.rint(xyz * wire.COUNTS_PER_G).astype("<i2")
 
 
-@cache
-def _schedule() -> tuple[np.ndarray, np.ndarray]:
-    """Returns the page and the header that a herdtag sends at each tick."""
-    ticks = np.arange(round(TAG_DAYS * 86_400 / herdtag_wire.TICK_S), dtype=np.int32)
-    pages, headers = zip(
-        *(herdtag_wire.frame_header(part, 0) for part in np.array_split(ticks, 100)), strict=True
-    )
-    return np.concatenate(pages), np.concatenate(headers)
+@lru_cache(maxsize=2)
+def _schedule(cycle_number: int) -> tuple[memoryview, bytes]:
+    """Returns the page and the header that a herdtag sends at each tick of four hours."""
+    ticks = np.arange(TAG_CYCLE_TICKS, dtype=np.int32) + cycle_number * TAG_CYCLE_TICKS
+    pages, headers = herdtag_wire.frame_header(ticks, 0)
+    return memoryview(pages), headers.tobytes()
 
 
 def _ticks_ahead(cow: int) -> int:
     """Returns for how long a cow's herdtag had been running at the beginning."""
-    return cow * 37 % (TAG_PAGES * herdtag_wire.PAGE_TICKS)
+    return cow * 37 % TAG_CYCLE_TICKS
 
 
 def _page_bodies() -> np.ndarray:
@@ -93,11 +93,11 @@ class SyntheticRadio:
         self.heard_from_s = 0  # of herdtags, which are out of range before that
         # There is a bit for each page. Those from before the beginning were heard long ago.
         self._seen = {cow: (1 << _ticks_ahead(cow) // herdtag_wire.PAGE_TICKS) - 1 for cow in cows}
-        self._rng = np.random.default_rng(0)
-        if link == "herdtag":
-            _schedule()  # It is worked out now, so that it is not taken for a stall.
+        self._chance = random.Random(0).random
+        self.pages_sent = 0
 
     def take(self) -> dict:
+        """Returns what all the cows have sent since the last call."""
         for cow in self._cows:
             self._hear(cow)
         return self._inbox.take()
@@ -152,18 +152,20 @@ class SyntheticRadio:
     def _broadcast(self, cow: int, from_s: int, upto_s: int) -> Iterator[Packet]:
         """Yields the frames of a herdtag that the radio's filter would let through."""
         ahead = _ticks_ahead(cow)
-        span = np.array([max(from_s, self.heard_from_s), upto_s]) / herdtag_wire.TICK_S
-        ticks = np.arange(*span.astype(int) + ahead + 1, dtype=np.int32)
-        ticks = ticks[self._rng.random(len(ticks)) >= TAG_LOSS]
-        pages, headers = (each[ticks] for each in _schedule())
-        seen, bodies = self._seen[cow], self._motions[cow % MOTIONS]
-        for tick, page, header in zip(ticks.tolist(), pages.tolist(), headers, strict=True):
+        first, end = (
+            int(s / herdtag_wire.TICK_S) for s in (max(from_s, self.heard_from_s), upto_s)
+        )
+        seen, bodies, size = self._seen[cow], self._motions[cow % MOTIONS], herdtag_wire.HEADER.size
+        for tick in range(first + ahead + 1, end + ahead + 1):
+            pages, headers = _schedule(tick // TAG_CYCLE_TICKS)
+            page = pages[place := tick % TAG_CYCLE_TICKS]
             is_status = tick // herdtag_wire.PAGE_TICKS == page
-            if is_status or not seen >> page & 1:
+            if (is_status or not seen >> page & 1) and self._chance() >= TAG_LOSS:
                 seen |= (not is_status) << page
+                self.pages_sent += not is_status
                 body = TAG_STATUS if is_status else bodies[(page + cow) % TAG_PAGES].tobytes()
                 at = self.began + (tick - ahead) * herdtag_wire.TICK_S
-                yield Packet(at, header.tobytes() + body)
+                yield Packet(at, headers[place * size : (place + 1) * size] + body)
         self._seen[cow] = seen
 
     def rewind(self, addresses) -> None:
