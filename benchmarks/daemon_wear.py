@@ -41,12 +41,20 @@ async def gateway(file: Path, began: float, options: argparse.Namespace) -> None
     print(
         f"{'day':>5} {'MB now':>7} {'MB at most':>11} {'of that, files':>15} {'MB written/day':>15}"
     )
+    daily_mb = []
     for _ in range(steps):
         written = own("io", "write_bytes")
         await asyncio.sleep(step_s)
         now, most, files = map(own_mb, ("VmRSS", "VmHWM", "RssFile"))
         a_day = (own("io", "write_bytes") - written) / 1e6 * DAY_S / step_s
-        print(f"{loop.time() / DAY_S:5.2f} {now:7.1f} {most:11.1f} {files:15.1f} {a_day:15.0f}")
+        print(
+            f"{loop.time() / DAY_S:5.2f} {now:7.1f} {most:11.1f} {files:15.1f} {a_day:15.0f}",
+            flush=True,
+        )
+        daily_mb.append(a_day)
+    print(
+        f"After the first step, which holds the first backup: {np.mean(daily_mb[1:]):.0f} MB a day"
+    )
     stop.set()
     await running
     assert not daemon.status().problems, daemon.status().problems

@@ -13,6 +13,7 @@ from gateway.demo.farm import enter_herd
 from gateway.demo.herds import timed_herd
 from gateway.store import retention
 from gateway.store.database import Database, open_database, transaction
+from gateway.store.deferred_labels import file_deferred
 from tests.support.mosquitto import Mosquitto
 
 ZONE = ZoneInfo("UTC")
@@ -26,16 +27,18 @@ class BenchmarkFarm:
     file: Path
     db: Database
     url: str
+    broker_url: str
 
     def browse(self, pages: Iterable[str]) -> None:
         """Reads these pages, and ignores a daemon that is starting or has ended."""
         browser = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         for page in pages:
             with contextlib.suppress(OSError), browser.open(self.url + page) as answer:
-                answer.read()  # or the daemon is starting, or has ended
+                answer.read()
 
     def observed_s(self, since: float) -> int:
         """Returns the seconds observed of all cows since a time."""
+        file_deferred(self.db)
         query = "SELECT total(observed_s) FROM summaries WHERE start >= ?"
         return self.db.execute(query, (since,)).fetchone()[0]
 
@@ -65,4 +68,4 @@ def running_farm(
             f'data_dir = "data"\ntimezone = "UTC"\n[web]\nport = {port}\n[[destination]]\n'
             f'kind = "mqtt"\nurl = "{broker.url}"\nhistory_days = {unsent_days}\n'
         )
-        yield BenchmarkFarm(file, db, f"http://127.0.0.1:{port}")
+        yield BenchmarkFarm(file, db, f"http://127.0.0.1:{port}", broker.url)

@@ -46,7 +46,8 @@ STARTER = Path(__file__).with_name("starter")
 MAX_MANIFEST_BYTES = 2_000_000  # a hundred times the starter's
 MAX_ONNX_BYTES = 30_000_000  # more would not leave a small Pi its memory
 MAX_EXAMPLES_BYTES = 1_000_000
-MAX_BATCH_ROWS = 96  # an SVM takes 15 kB for each, and is no faster with more
+MIN_BATCH_ROWS = 96  # An SVM takes 15 kB for each, and is no faster with more.
+BATCH_BYTES = 2_000_000  # A row takes less memory than the model's file.
 ANSWER_TOLERANCE = 0.02  # of a probability; processors differ by about a millionth
 
 
@@ -250,11 +251,11 @@ def open_onnx(content: bytes) -> Any:
 
 def onnx_classifier(content: bytes) -> Classifier:
     """Returns a function from rows of features to probabilities, run by ONNX Runtime."""
-    session = open_onnx(content)
+    session, max_rows = open_onnx(content), max(MIN_BATCH_ROWS, BATCH_BYTES // len(content))
 
     def probabilities(feature_rows: Floats) -> Floats:
-        if len(feature_rows) > MAX_BATCH_ROWS:
-            parts = np.array_split(feature_rows, -(-len(feature_rows) // MAX_BATCH_ROWS))
+        if len(feature_rows) > max_rows:
+            parts = np.array_split(feature_rows, -(-len(feature_rows) // max_rows))
             return np.concatenate([probabilities(part) for part in parts])
         # A single row would take another path through ONNX Runtime, which rounds differently.
         rows = feature_rows.repeat(2, axis=0) if len(feature_rows) == 1 else feature_rows

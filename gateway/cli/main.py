@@ -38,11 +38,12 @@ def _options(
 def main() -> None:
     """Runs the command that the arguments name."""
     sys.stdout.reconfigure(encoding="utf-8", write_through=False)  # type: ignore[union-attr]
-    for found in pkgutil.iter_modules(gateway.cli.__path__):
-        if found.name != "main":
-            module = importlib.import_module(f"gateway.cli.{found.name}")
-            if hasattr(module, "commands"):
-                app.add_typer(module.commands)
+    modules = {found.name for found in pkgutil.iter_modules(gateway.cli.__path__)} - {"main"}
+    # A service runs for months, so it leaves the other commands out of its memory.
+    for name in {"run", "relay"}.intersection(sys.argv[1:2]) or sorted(modules):
+        module = importlib.import_module(f"gateway.cli.{name}")
+        if hasattr(module, "commands"):
+            app.add_typer(module.commands)
     try:
         app(prog_name="herdgate")
     except HerdgateError as error:

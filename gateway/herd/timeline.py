@@ -17,7 +17,7 @@ from gateway.herd.track import BEHAVIOUR_OF, IS_OBSERVED, POSTURE_OF, Track, Vis
 
 
 def _joined_codes() -> NDArray[np.uint8]:
-    """Returns a table of the cow's code for every pair of a neck's code and a leg's."""
+    """Returns a table of the cow's code, at 256 times the neck's code plus the leg's."""
     neck, leg = (
         np.where(IS_OBSERVED, BEHAVIOUR_OF, 0)[:, None],
         np.where(IS_OBSERVED, BEHAVIOUR_OF, 0),
@@ -29,7 +29,7 @@ def _joined_codes() -> NDArray[np.uint8]:
     idle = np.isin(neck, (Behaviour.RESTING, Behaviour.STILL))
     behaviour[idle & (leg == Behaviour.WALKING)] = Behaviour.WALKING
     behaviour[(neck == Behaviour.WALKING) & (postures == Posture.LYING)] = Behaviour.RESTING
-    joined: NDArray[np.uint8] = (posture * CODE_COUNT + behaviour).astype(np.uint8)
+    joined: NDArray[np.uint8] = (posture * CODE_COUNT + behaviour).astype(np.uint8).ravel()
     return joined
 
 
@@ -53,7 +53,7 @@ class Timeline:
 
     def known_postures(self) -> NDArray[np.uint8]:
         """Returns her postures in order, without the seconds in which none is known."""
-        postures = POSTURE_OF[self.codes]
+        postures = self.codes // CODE_COUNT
         known: NDArray[np.uint8] = postures[postures != 0]
         return known
 
@@ -61,22 +61,22 @@ class Timeline:
 def join_tracks(cow_id: int, start: int, worn: Iterable[tuple[Assignment, Track]]) -> Timeline:
     """Returns her timeline from those seconds of each track in which she wore its sensor."""
     codes = np.zeros((2, QUARTER_S), np.uint8)
-    activity = np.zeros((2, QUARTER_S))
-    visibility = np.zeros(QUARTER_S, np.uint8)
+    activity, visibility = np.zeros(QUARTER_S), np.zeros(QUARTER_S, np.uint8)
     tracks = []
     for assignment, track in worn:
-        counted = IS_OBSERVED[track.codes]
+        counted = IS_OBSERVED.take(track.codes)
         counted[: max(assignment.since - start, 0)] = False
         if assignment.until is not None:
             counted[max(assignment.until - start, 0) :] = False
-        if counted.any():
-            row = int(track.source.on_leg)
-            np.copyto(codes[row], track.codes, where=counted)
-            np.copyto(activity[row], track.activity_mg(), where=counted)
-            np.maximum(visibility, np.uint8(track.source.visibility), out=visibility, where=counted)
+        if np.count_nonzero(counted):
+            np.copyto(codes[int(track.source.on_leg)], track.codes, where=counted)
+            np.add(activity, track.activity_mg(), out=activity, where=counted)
+            np.maximum(visibility, counted * np.uint8(track.source.visibility), out=visibility)
             tracks.append(track)
-    mean = activity.sum(axis=0) / np.maximum((codes != 0).sum(axis=0), 1)
-    return Timeline(cow_id, start, _JOINED[codes[0], codes[1]], codes, mean, visibility, tracks)
+    if len(tracks) > 1:
+        activity[codes.all(axis=0)] /= 2
+    joined = _JOINED.take(codes[0].astype(np.intp) << 8 | codes[1])
+    return Timeline(cow_id, start, joined, codes, activity, visibility, tracks)
 
 
 def summarise(
@@ -139,6 +139,6 @@ def _lying_bouts(timeline: Timeline, before: Callable[[], Timeline]) -> int:
 
 
 def _posture_source(timeline: Timeline) -> str:
-    neck, leg = POSTURE_OF[timeline.by_placement] != 0
+    neck, leg = timeline.by_placement >= CODE_COUNT
     # A few seconds at the edge of the leg's samples do not make the quarter an estimate.
     return "neck" if np.count_nonzero(neck & ~leg) * 10 > np.count_nonzero(leg) else "leg"

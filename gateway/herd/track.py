@@ -77,18 +77,17 @@ class Track:
     def write(self, at: int, codes: NDArray[np.uint8], activity: NDArray[np.uint16]) -> None:
         """Writes labels over any earlier ones. A second's activity counts only the first time."""
         stored = self.codes[at : at + len(codes)]
-        newly_observed = np.flatnonzero(IS_OBSERVED[codes] & ~IS_OBSERVED[stored])
-        minutes = (newly_observed + at) // 60
-        self.activity[0] += np.bincount(minutes, activity[newly_observed], MINUTES).astype(
-            np.uint32
-        )
-        self.activity[1] += np.bincount(minutes, minlength=MINUTES).astype(np.uint32)
+        (new,) = (IS_OBSERVED.take(codes) > IS_OBSERVED.take(stored)).nonzero()
+        if len(new):
+            minutes = (new + at) // 60
+            self.activity[0] += np.bincount(minutes, activity[new], MINUTES).astype(np.uint32)
+            self.activity[1] += np.bincount(minutes, minlength=MINUTES).astype(np.uint32)
         stored[:] = codes
 
     def activity_mg(self) -> NDArray[np.float64]:
         """Returns for each second the mean activity of its minute."""
         sums, seconds = self.activity
-        return np.repeat(sums / (np.maximum(seconds, 1) * ACTIVITY_STEPS_PER_MG), 60)
+        return np.asarray((sums / (np.maximum(seconds, 1) * ACTIVITY_STEPS_PER_MG)).repeat(60))
 
     def pack(self) -> bytes:
         """Returns the track as the compressed bytes that are stored."""

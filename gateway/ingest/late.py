@@ -42,12 +42,14 @@ def blank_parts(
 ) -> Iterator[LabelledRun]:
     """Yields the parts of the labels that fall where the sensor's tracks have nothing."""
     for labelled in labels:
-        source, blank = labelled.source, np.ones(len(labelled.codes), np.int8)
+        source, padded = labelled.source, np.zeros(len(labelled.codes) + 2, np.bool_)
+        blank = padded[1:-1]
+        blank[:] = True
         for start, at, part in labelled.by_quarter(dating.utc_offset_s):
             if track := load_track(db, start, source.sensor_id, source.on_leg, dating.setting_id):
                 codes = track.codes[at : at + len(blank[part])]
-                blank[part] = BEHAVIOUR_OF[codes] == Behaviour.UNOBSERVED
-        edges = np.flatnonzero(np.diff(blank, prepend=0, append=0))
+                blank[part] = BEHAVIOUR_OF.take(codes) == Behaviour.UNOBSERVED
+        (edges,) = (padded[1:] != padded[:-1]).nonzero()
         for first, end in edges.reshape(-1, 2).tolist():
             if end - first >= MIN_BLANK_S:
                 yield replace(

@@ -17,6 +17,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 
 from gateway.errors import HerdgateError
@@ -33,7 +34,7 @@ from gateway.store.database import Database, column_names, open_database, schema
 from gateway.system.durable import read_from_disk, write_and_verify
 
 TIMED_TABLES = ("summaries", "days", "tracks")  # Each has an index that begins with `start`.
-BATCH_ROWS = 10_000  # This many rows of a table take a few MB of memory.
+BATCH_ROWS = 10_000  # This many rows of a table take about a megabyte.
 
 _IN_PART = "start >= ? AND start < ?"
 # A file's name, and a function that returns its database, which is called only if it is needed.
@@ -88,10 +89,11 @@ def _untimed_files(db: Database) -> Iterator[_File]:
     query = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT GLOB 'sqlite_*'"
     tables = [name for (name,) in db.execute(query) if name not in TIMED_TABLES]
     cursors = {table: db.execute(_select(db, table)) for table in tables}
-    core = _serialize(db, ((table, rows.fetchmany(BATCH_ROWS)) for table, rows in cursors.items()))
+    core = _serialize(db, ((table, islice(rows, BATCH_ROWS)) for table, rows in cursors.items()))
     yield f"core-{_digest([core])}.db.gz", partial(bytes, core)
     for table, rows in cursors.items():
-        for number, batch in enumerate(iter(partial(rows.fetchmany, BATCH_ROWS), []), 1):
+        for number, first in enumerate(rows, 1):
+            batch = chain([first], islice(rows, BATCH_ROWS - 1))
             content = _serialize(db, [(table, batch)])
             yield f"rows-{table}-{number}-{_digest([content])}.db.gz", partial(bytes, content)
 

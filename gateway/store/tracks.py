@@ -10,6 +10,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -35,6 +37,7 @@ from gateway.store.summaries import has_summary, save_summaries
 
 TRACKS_PER_MOVE = 3000  # four hours of 200 cows, in a few seconds
 
+_SENSOR_ID = attrgetter("source.sensor_id")
 _IS_BLANK = BEHAVIOUR_OF == Behaviour.UNOBSERVED
 _COLUMNS = "start, sensor_id, on_leg, model, sight, seconds"
 _COUNTED = "(setting_id != ?1 OR ?1 = 0)"
@@ -50,7 +53,11 @@ def save_labels(
     only_blanks: bool = False,
 ) -> None:
     """Stores labels at their monotonic time plus `utc_offset_s`, and revises the summaries."""
-    _revise_wearers(db, _write(db, labels, utc_offset_s, setting_id, only_blanks=only_blanks))
+    written = []
+    # The sort keeps each sensor's labels in order, and only its tracks need then be in memory.
+    for _sensor_id, own in groupby(sorted(labels, key=_SENSOR_ID), _SENSOR_ID):
+        written += _write(db, own, utc_offset_s, setting_id, only_blanks=only_blanks)
+    _revise_wearers(db, written)
 
 
 def move_tracks(db: Database, setting_id: int, to_setting_id: int, by_s: int) -> None:
