@@ -17,7 +17,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # Unbuffered output would slow the commands that the benchmarks time.
 unexport PYTHONUNBUFFERED
 
-.PHONY: demo test pytest lint vm-test bench bench-long programs lock messages
+.PHONY: demo test pytest lint vm-test bench bench-real-time bench-cpu bench-long programs lock messages
 
 demo: .venv/gateway-installed
 	$(BIN)/herdgate demo
@@ -39,31 +39,38 @@ vm-test: .venv/all-installed
 	tests/vm/run
 
 # Each interface on a small input and on one ten times as large. docs/developer/figures.md has the results.
+# The benchmarks in real time mostly wait, so the others run beside them. Those of wall time run alone.
 bench: .venv/all-installed programs
-	$(BENCH).commands
-	$(BENCH).herd_import 200 2000
+	$(MAKE) --no-print-directory --jobs 2 --output-sync=line bench-real-time bench-cpu
+	for cows in 1 10; do $(BENCH).totals --cows $$cows || exit; done
 	for cows in 100 1000; do $(BENCH).pages $$cows || exit; done
+	$(BENCH).herdtag_gateway pasture
+	$(BENCH).daemon_stall
+
+bench-real-time:
+	$(BENCH).daemon_cpu --theengs ruuvi:30 ruuvi:300 herdtag:100 herdtag:1000 \
+		connected:10 connected:100 connected:100 connected:100
+	$(BENCH).relays --link herdtag --cows 1000 --minutes 2
+	$(BENCH).relays --link herdtag --cows 10000 --minutes 8
+
+bench-cpu:
+	$(BENCH).commands
+	$(BENCH).herd_import
 	for cows in 50 500; do $(BENCH).backup --cows $$cows || exit; done
 	$(BENCH).classify
-	for cows in 1 10; do $(BENCH).totals --cows $$cows || exit; done
 	$(BENCH).python_interface
 	$(BENCH).inference
 	$(BENCH).training_time
 	for cows in 100 1000; do $(BENCH).alerts_speed $$cows || exit; done
 	for cows in 20 200; do $(BENCH).sync_backlog mqtt $$cows || exit; done
-	for cows in 30 300; do $(BENCH).daemon_cpu --link ruuvi --cows $$cows --minutes 9 --theengs || exit; done
-	for cows in 100 1000; do $(BENCH).daemon_cpu --link herdtag --cows $$cows --minutes 6 || exit; done
-	for cows in 10 100; do $(BENCH).daemon_cpu --link connected --cows $$cows --minutes 6 || exit; done
-	for cows in 1000 10000; do $(BENCH).relays --link herdtag --cows $$cows --minutes 3 || exit; done
 	$(BENCH).memory_profile
-	$(BENCH).daemon_wear --link herdtag --cows 1000 --days 0.1
-	for link in herdtag ruuvi; do $(BENCH).daemon_wear --link $$link --cows 500 --days 0.1 || exit; done
-	$(BENCH).daemon_stall
-	$(BENCH).herdtag_gateway
+	for link in herdtag ruuvi; do $(BENCH).daemon_wear --link $$link --cows 500 --days 0.35 || exit; done
+	$(BENCH).radio_herd --cows 30 205 --hours 2
+	$(BENCH).herdtag_gateway milkings in-range
 
 bench-long: .venv/all-installed programs
 	$(BENCH).daemon_wear --link herdtag --cows 1000 --days 7
-	for link in herdtag ruuvi buffered; do $(BENCH).daemon_wear --link $$link --cows 500 --days 1 || exit; done
+	$(BENCH).daemon_wear --link buffered --cows 500 --days 1
 	$(BENCH).relays
 	$(BENCH).kills
 	$(BENCH).sync_kills

@@ -1,11 +1,12 @@
 """Compares the CPU time of `herdgate run` with a bare bleak listener's, side by side.
 
-python -m benchmarks.daemon_cpu [--cows 100] [--link connected] [--minutes 15] [--theengs]
+python -m benchmarks.daemon_cpu ruuvi:300 connected:100 … [--minutes 15] [--theengs]
 
-Each has its own private D-Bus and stand-in BlueZ, with the same simulated cows. Collars that take
-turns (`buffered`) have five connections; their floor is the listener that is connected to all.
-A quarter of an hour takes in one round of the alert rules and one sync. With `--theengs`, Theengs
-Gateway runs beside them and forwards to a broker of its own. It is installed in .venv/theengs.
+Each case names a link and a number of cows, and all cases run at once. Every program has its own
+private D-Bus and stand-in BlueZ, with the same simulated cows. Collars that take turns (`buffered`)
+have five connections; their floor is the listener that is connected to all. A quarter of an hour
+takes in a round of the alert rules, two filings and three syncs. With `--theengs`, Theengs Gateway
+runs beside beacons and forwards to a broker of its own. It is installed in .venv/theengs.
 """
 
 import argparse
@@ -14,7 +15,9 @@ import sys
 import tempfile
 import time
 import venv
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -28,7 +31,7 @@ from tests.support.mosquitto import Mosquitto
 
 WARM_UP_S = 300  # By then the first labels of every kind of sensor are stored.
 BROWSE_EVERY_S = 60  # as a phone left open on the front page does
-THEENGS, THEENGS_ENVIRONMENT = "TheengsGateway==1.8.0", Path(sys.prefix, "theengs")
+THEENGS, THEENGS_PYTHON = "TheengsGateway==1.8.0", Path(sys.prefix, "theengs", "bin", "python")
 
 
 def cpu_s(process: subprocess.Popen) -> float:
@@ -50,27 +53,30 @@ def start(stack: ExitStack, command: list, cows: int, link: str, **options) -> s
     return process
 
 
+def install_theengs() -> None:
+    """Installs Theengs Gateway in an environment of its own."""
+    if not THEENGS_PYTHON.exists():
+        venv.create(THEENGS_PYTHON.parents[1], with_pip=True)
+    subprocess.run([THEENGS_PYTHON, "-m", "pip", "install", "--quiet", THEENGS], check=True)
+
+
 def theengs_command(stack: ExitStack) -> list:
-    """Installs Theengs Gateway, starts its broker, and returns the command that runs it."""
-    python = THEENGS_ENVIRONMENT / "bin" / "python"
-    if not python.exists():
-        venv.create(THEENGS_ENVIRONMENT, with_pip=True)
-    subprocess.run([python, "-m", "pip", "install", "--quiet", THEENGS], check=True)
+    """Starts a broker for Theengs Gateway, and returns the command that runs it."""
     scratch = stack.enter_context(tempfile.TemporaryDirectory())
     broker = stack.enter_context(Mosquitto(scratch))
     place = ["-H", "127.0.0.1", "-P", str(broker.port), "-c", f"{scratch}/theengs.conf"]
     # It scans without a pause, and does not announce itself to Home Assistant.
-    return [python, "-m", "TheengsGateway", *place, "-sd", "600", "-tb", "1", "-D", "0"]
+    return [THEENGS_PYTHON, "-m", "TheengsGateway", *place, "-sd", "600", "-tb", "1", "-D", "0"]
 
 
-def measure(cows: int, link: str, minutes: int, theengs: bool) -> None:
-    """Runs the programs and prints their CPU time and memory."""
+def measure(case: str, minutes: int, theengs: bool) -> str:
+    """Runs one case's programs, and returns their CPU time and memory in words."""
+    link, cows = case.split(":")[0], int(case.split(":")[1])
     with ExitStack() as stack:
-        farm = stack.enter_context(
-            running_farm(cows, KINDS.get(link, link), time.time() // 900 * 900)
-        )
+        history_until = time.time() // 900 * 900
+        farm = stack.enter_context(running_farm(cows, KINDS.get(link, link), history_until))
         programs = {}
-        if theengs:
+        if theengs and link in BEACON_KINDS:
             programs["Theengs Gateway"] = start(stack, theengs_command(stack), cows, link)
         floor_link = link.replace("buffered", "connected")
         listen = [sys.executable, "-m", "benchmarks.bare_listener", floor_link]
@@ -79,7 +85,7 @@ def measure(cows: int, link: str, minutes: int, theengs: bool) -> None:
         programs |= {"bare listener": bare, "the daemon": daemon}
         time.sleep(WARM_UP_S)
         farm.browse(["/"])
-        marks = []
+        marks, stored_before_s = [], farm.observed_s(0)
         for wait_s in (0, minutes * 60):
             for _ in range(wait_s // BROWSE_EVERY_S):
                 time.sleep(BROWSE_EVERY_S)
@@ -88,26 +94,37 @@ def measure(cows: int, link: str, minutes: int, theengs: bool) -> None:
             bare.stdin.flush()
             threads = psutil.Process(daemon.pid).threads()
             radio_s = sum(t.user_time + t.system_time for t in threads if t.id == daemon.pid)
-            times = map(cpu_s, programs.values())
-            marks.append((time.monotonic(), farm.observed_s(0), radio_s, *times))
-        took_s, seen_s, radio_s, *used_s = (b - a for a, b in zip(*marks, strict=True))
-        *_, floor_s, daemon_s = used_s
-        print(f"{cows} {link} collars, {int(bare.stdout.readline()) / took_s:.0f} packets a second")
+            marks.append((time.monotonic(), radio_s, *map(cpu_s, programs.values())))
+        took_s, radio_s, *used_s = (b - a for a, b in zip(*marks, strict=True))
+        *theengs_s, floor_s, daemon_s = used_s
+        lines = [f"{case}, {int(bare.stdout.readline()) / took_s:.0f} packets a second"]
         for (name, process), each_s in zip(programs.items(), used_s, strict=True):
             assert process.poll() is None, f"{name} has stopped"
             memory = psutil.Process(process.pid).memory_info()
-            print(
-                f"  {name:16} {each_s / took_s:.4f} of a core, {each_s / floor_s:.2f}×, "
+            lines.append(
+                f"{name:16} {each_s / took_s:.4f} of a core, {each_s / floor_s:.2f}×, "
                 f"{memory.rss / 1e6:.0f} MB of which {memory.shared / 1e6:.0f} are files"
             )
-        print(f"  The radio's thread takes {radio_s / daemon_s:.0%} of the daemon's time.")
-        print(f"  {seen_s / cows / took_s:.0%} of the cows' time is stored.")
+        lines += [f"The daemon takes {daemon_s / s:.2f} of Theengs's time." for s in theengs_s]
+        lines.append(f"The radio's thread takes {radio_s / daemon_s:.0%} of the daemon's time.")
+        stored_s = farm.observed_s(0) - stored_before_s
+        lines.append(f"{stored_s / cows / took_s:.0%} of the cows' time is stored.")
+        return "\n  ".join(lines)
+
+
+def main() -> None:
+    """Reads the options and runs the cases."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="+", help=f"LINK:COWS, of {sorted({*KINDS, *BEACON_KINDS})}")
+    parser.add_argument("--minutes", type=int, default=15)
+    parser.add_argument("--theengs", action="store_true")
+    options = parser.parse_args()
+    if options.theengs:
+        install_theengs()
+    run = partial(measure, minutes=options.minutes, theengs=options.theengs)
+    with ThreadPoolExecutor(len(options.cases)) as threads:
+        print(*threads.map(run, options.cases), sep="\n")
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cows", type=int, default=100)
-    parser.add_argument("--link", choices=sorted({*KINDS, *BEACON_KINDS}), default="connected")
-    parser.add_argument("--minutes", type=int, default=15)
-    parser.add_argument("--theengs", action="store_true")
-    measure(**vars(parser.parse_args()))
+    main()

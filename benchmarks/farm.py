@@ -38,9 +38,10 @@ class BenchmarkFarm:
 
     def observed_s(self, since: float) -> int:
         """Returns the seconds observed of all cows since a time."""
-        file_deferred(self.db)
         query = "SELECT total(observed_s) FROM summaries WHERE start >= ?"
-        return self.db.execute(query, (since,)).fetchone()[0]
+        with transaction(self.db, keep=False):  # The daemon must still do its own filing.
+            file_deferred(self.db)
+            return self.db.execute(query, (since,)).fetchone()[0]
 
 
 @contextlib.contextmanager

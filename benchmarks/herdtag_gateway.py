@@ -19,8 +19,8 @@ from benchmarks.farm import running_farm
 from benchmarks.synthetic_radio import SteadyRadio, make_motions
 from gateway.config import load_settings
 from gateway.daemon import Daemon
-from gateway.ingest import write_batching
 from gateway.services.clock import Clock
+from gateway.services.reports import Report
 from gateway.simulator import virtual_time
 from gateway.simulator.herdtag import SimulatedHerdtag
 from gateway.store.alerts import attention_list
@@ -59,13 +59,13 @@ async def milkings(folder: str, cows: int = 6) -> None:
             )
 
 
-async def in_range(folder: str, cows: int = write_batching.MIN_SENSORS) -> None:
-    """Prints how far the summaries are behind, in a herd whose pages are stored together."""
+async def in_range(folder: str, cows: int = 60) -> None:
+    """Prints how far a report is behind, in a herd whose labels are deferred."""
     farm, behind_s = tagged_farm(folder, cows), []
     async with farm.running():
         for now in range(600, 2 * HOUR_S, 4):
             await until(now)
-            behind_s += [now - each.observed_min * 60 for each in farm.totals().values()]
+            behind_s += [now - row[2] * 60 for row in Report(farm.db).rows()]
     print(f"{cows} cows in range: {np.mean(behind_s):.0f} s behind, {max(behind_s):.0f} s at most")
 
 
@@ -77,12 +77,14 @@ async def pasture(cows: int) -> None:
         radio = SteadyRadio(herd, "herdtag", make_motions("herdtag"), now, now() - AWAY_S)
         radio.heard_from_s = AWAY_S
         daemon, stop = Daemon(load_settings(farm.file), radio, Clock()), asyncio.Event()
-        commit, took_s = daemon._collector.commit, []
+        commit, took_s, waits_s, taken_at = daemon._collector.commit, [], [], [now()]
 
         def timed(*arguments, **options) -> bool:
             cpu_s = time.thread_time()
+            taken_at.append(now())
             saved = commit(*arguments, **options)
             took_s.append(time.thread_time() - cpu_s)
+            waits_s.append(now() - taken_at[-2])
             return saved
 
         daemon._collector.commit = timed
@@ -94,6 +96,7 @@ async def pasture(cows: int) -> None:
         hours = farm.observed_s(began) / cows / HOUR_S
         print(f"{cows} cows, {BACK_S} s after coming in: {hours:.1f} h of each are stored")
         print(f"  CPU seconds of each commit, with its alerts: {np.round(took_s, 1)}")
+        print(f"  a frame waits {max(waits_s[1:]):.0f} s at most to be stored and judged")
         print(f"  the radio's loop is late by {late}")
 
 

@@ -1,10 +1,10 @@
-"""The largest herd of buffered collars that one Pi keeps up with, in simulated time.
+"""Finds the largest herd of buffered collars that one Pi keeps up with, in simulated time.
 
 python -m benchmarks.radio_herd [--hours 6] [--adapters 1] [--slots 5] [--cows N ...]
 """
 
 import argparse
-import time
+import asyncio
 
 from gateway.simulator import virtual_time
 from gateway.simulator.air import SimulatedAdapter, SimulatedAir
@@ -13,30 +13,43 @@ from tests.support.barn import Ledger, collars, collect, finish, radio_in
 HOLDS = 0.99  # of every cow's time
 
 
-async def observed_shares(cows, options):
+async def note_connecting(adapter, states):
+    """Notes every second whether the adapter is connecting."""
+    while True:
+        await asyncio.sleep(1)
+        states.append(adapter.connecting)
+
+
+async def observed_shares(cows, options, connecting):
+    """Returns the share of each cow's samples that arrive, and fills `connecting`."""
     herd = collars(cows)
     for collar in herd:
         collar.stops_at = options.hours * 3600
     adapters = [SimulatedAdapter(f"hci{n}", options.slots) for n in range(options.adapters)]
     ledger = Ledger(herd)
     async with radio_in(SimulatedAir(herd, adapters, seed=options.seed)) as radio:
+        noting = asyncio.create_task(note_connecting(adapters[0], connecting))
         await collect(radio, ledger, options.hours * 3600)
+        noting.cancel()
         await finish(radio, ledger, last=True)
     return [ledger.count(collar.address) / collar.taken(collar.stops_at) for collar in herd]
 
 
 def holds(cows, options):
-    began = time.process_time()
-    shares = virtual_time.run(observed_shares(cows, options))
+    """Prints how a herd fares, and returns whether every cow is observed enough."""
+    connecting = []
+    shares = virtual_time.run(observed_shares(cows, options, connecting))
     print(
         f"{cows} cows: the worst is observed {min(shares):.2%} of the time, "
-        f"the mean {sum(shares) / cows:.2%} ({time.process_time() - began:.0f} s of CPU)",
+        f"the mean {sum(shares) / cows:.2%}; "
+        f"the adapter is connecting for {sum(connecting) / len(connecting):.0%} of it",
         flush=True,
     )
     return min(shares) >= HOLDS
 
 
 def main():
+    """Reads the options, and tries the herds that they name or searches for the largest."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--hours", type=float, default=6)
     parser.add_argument("--adapters", type=int, default=1)

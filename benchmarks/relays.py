@@ -4,36 +4,32 @@ python -m benchmarks.relays [--cows 2000] [--relays 10] [--minutes 10]
     [--outage-minutes 0] [--link connected]
 
 `herdgate run`, Mosquitto and the relays are real, with storage, alerts, the page and an MQTT
-destination on. The relays' radios are synthetic, and each cow is heard by one of them. A connected
-collar sends ten samples once a second, which is more packets than collars that take turns would
-make. With an outage, the sensors have been sending for that long when the gateway starts.
+destination on, and a fortnight of history. The relays' radios are synthetic, and each cow is heard
+by one of them. A connected collar sends ten samples once a second, which is more packets than
+collars that take turns would make. With an outage, the sensors have been sending for that long when
+the gateway starts.
 """
 
 import argparse
 import asyncio
 import re
 import subprocess
-import tempfile
 import time
 from contextlib import closing
 from pathlib import Path
 
 import psutil
 
+from benchmarks.farm import BenchmarkFarm, running_farm
 from benchmarks.synthetic_radio import KINDS, SyntheticRadio, make_motions
+from gateway.collars.herdtag_wire import PAGE_S
 from gateway.config import RelaySettings, load_settings
 from gateway.net.thread import NetworkThread
 from gateway.relay.service import Relay, relay_endpoint
 from gateway.services.clock import Clock
-from gateway.services.roster import assign_sensor
-from gateway.simulator.collar import collar_address
-from gateway.store.cows import add_cow
-from gateway.store.database import open_database, transaction
 from gateway.store.status import last_status
-from gateway.store.summaries import totals
 from tests.support.bluez import BlueZProcess, PrivateBus
 from tests.support.farm import HERDGATE
-from tests.support.mosquitto import Mosquitto
 
 WARM_UP_S = 120
 
@@ -45,20 +41,6 @@ class RewoundClock(Clock):
 
     def monotonic(self) -> float:
         return super().monotonic() - self.behind_s
-
-
-def set_up(folder: Path, cows: int, kind: str, names: list[str], url: str) -> Path:
-    """Writes the herd and the settings, and returns the settings file."""
-    since = time.time() - 86_400
-    with closing(open_database(folder / "data", create=True)) as db, transaction(db):
-        for number in range(cows):
-            cow = add_cow(db, str(number), since)
-            assign_sensor(db, cow, collar_address(number), kind, "neck", since)
-    (folder / "herdgate.toml").write_text(
-        f'data_dir = "data"\n[web]\nport = 0\n[relays]\nurl = "{url}"\nnames = {names}\n'
-        f'[[destination]]\nkind = "mqtt"\nurl = "{url}"\n'
-    )
-    return folder / "herdgate.toml"
 
 
 async def simulate_outage(
@@ -73,15 +55,16 @@ async def simulate_outage(
     radio.until_s = float("inf")
 
 
-async def measure(folder: Path, broker: Mosquitto, environment: dict, options) -> None:
+async def measure(farm: BenchmarkFarm, environment: dict, options) -> None:
     """Runs the relays and the gateway, and prints the share of time observed."""
-    names = [f"relay-{number}" for number in range(options.relays)]
-    file = set_up(folder, options.cows, KINDS[options.link], names, broker.url)
+    names, file = [f"relay-{number}" for number in range(options.relays)], farm.file
+    file.write_text(f'{file.read_text()}[relays]\nurl = "{farm.broker_url}"\nnames = {names}\n')
+    folder, history_s = file.parent, farm.observed_s(0)
     settings, moves, stop = load_settings(file), make_motions(options.link), asyncio.Event()
     began, outage_s = time.monotonic() - options.outage_minutes * 60, options.outage_minutes * 60
     radios = [
         SyntheticRadio(
-            range(n, options.cows, len(names)), options.link, moves, time.monotonic, began
+            range(n + 1, options.cows + 1, len(names)), options.link, moves, time.monotonic, began
         )
         for n in range(len(names))
     ]
@@ -92,12 +75,11 @@ async def measure(folder: Path, broker: Mosquitto, environment: dict, options) -
             tasks.append(asyncio.create_task(relay.run(stop)))
             await relay.started.wait()
             await simulate_outage(outage_s, relay, radio, clock)
-            network.keep_running(
-                name, relay_endpoint(settings, RelaySettings(url=broker.url, name=name), relay).run
-            )
+            own = RelaySettings(url=farm.broker_url, name=name)
+            network.keep_running(name, relay_endpoint(settings, own, relay).run)
         with subprocess.Popen([*HERDGATE, "run", "--config", file], env=environment) as gateway:
             try:
-                await watch(psutil.Process(gateway.pid), folder / "data", options)
+                await watch(psutil.Process(gateway.pid), farm, options)
             finally:
                 for radio in radios:
                     radio.until_s = int(time.monotonic() - began)
@@ -105,12 +87,12 @@ async def measure(folder: Path, broker: Mosquitto, environment: dict, options) -
                 await asyncio.to_thread(gateway.wait)
         stop.set()
         await asyncio.gather(*tasks)
-    with closing(open_database(folder / "data")) as db:
-        labelled_s = sum(total.observed_min for total in totals(db, 0, 2**40)) * 60
-    print(f"observed: {labelled_s / (radios[0].until_s * options.cows):.2%} of the cows' time")
+    # A herdtag holds back the page that it is still filling.
+    sent_s = sum(radio.pages_sent for radio in radios) * PAGE_S or radios[0].until_s * options.cows
+    print(f"stored: {(farm.observed_s(0) - history_s) / sent_s:.2%} of the time that was sent")
 
 
-async def watch(gateway: psutil.Process, data_dir: Path, options) -> None:
+async def watch(gateway: psutil.Process, farm: BenchmarkFarm, options) -> None:
     """Prints the gateway's CPU time and peak memory."""
 
     def cpu_s() -> float:
@@ -118,20 +100,22 @@ async def watch(gateway: psutil.Process, data_dir: Path, options) -> None:
 
     began = time.monotonic()
     if options.outage_minutes:
-        with closing(open_database(data_dir)) as db:
-            while not (r := last_status(db).relays) or any(
-                each.backlog_bytes or not each.heard_at for each in r.values()
-            ):
-                await asyncio.sleep(1)
+        while not (r := last_status(farm.db).relays) or any(
+            each.backlog_bytes or not each.heard_at for each in r.values()
+        ):
+            await asyncio.sleep(1)
         print(f"caught up in {time.monotonic() - began:.0f} s, on {cpu_s():.0f} s of CPU")
     else:
         await asyncio.sleep(WARM_UP_S)
     if options.minutes:
         began, cpu_before_s = time.monotonic(), cpu_s()
-        await asyncio.sleep(options.minutes * 60)
+        for _ in range(options.minutes):
+            await asyncio.sleep(60)
+            await asyncio.to_thread(farm.browse, ["/"])
         print(f"CPU: {(cpu_s() - cpu_before_s) / (time.monotonic() - began):.3f} of a core")
     peak_kib = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{gateway.pid}/status").read_text())[1]
-    print(f"peak memory: {int(peak_kib) * 1024 / 1e6:.0f} MB")
+    now_mb, peak_mb = gateway.memory_info().rss / 1e6, int(peak_kib) * 1024 / 1e6
+    print(f"{options.cows} cows: {now_mb:.0f} MB, and {peak_mb:.0f} MB at most")
 
 
 def main() -> None:
@@ -141,13 +125,13 @@ def main() -> None:
         parser.add_argument(f"--{name}", type=int, default=default)
     parser.add_argument("--link", choices=KINDS, default="connected")
     options = parser.parse_args()
+    history_until = (time.time() - options.outage_minutes * 60) // 900 * 900 - 900
     with (
-        tempfile.TemporaryDirectory() as scratch,
-        Mosquitto(scratch) as broker,
+        running_farm(options.cows, KINDS[options.link], history_until) as farm,
         PrivateBus() as bus,
         BlueZProcess(bus, collars=0),
     ):
-        asyncio.run(measure(Path(scratch), broker, bus.environment, options))
+        asyncio.run(measure(farm, bus.environment, options))
 
 
 if __name__ == "__main__":

@@ -186,9 +186,9 @@ class Collector:
         dating = self._time.begin_commit(db)
         feeds, changed = self._feeds.by_address, self._feeds.unsaved.changed_feeds
         now = self._clock.monotonic() + (dating.utc_offset_s if dating else 0)
+        waits = self._batching.may_wait(len(feeds), now) and not last
         # Whoever is teaching waits to hear how the model did.
-        waits = self._batching.may_wait(feeds.values(), now) and not unsettled_annotations(db)
-        if waits := waits and not last:
+        if waits := waits and not unsettled_annotations(db):
             changed = {f for f in changed if is_urgent(f) or feeds.get(f.sensor.address) is not f}
         else:
             self._batching.note_filed(now)

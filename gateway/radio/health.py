@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from gateway.reason import Reason
 
+STARTING = Reason("bluetooth-starting")  # It is no fault unless it lasts.
+
 
 class NearbySensor(NamedTuple):
     """A sensor that was heard recently."""

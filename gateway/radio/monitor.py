@@ -1,7 +1,7 @@
 """Turns a radio's health into what is reported, on a gateway and on a relay alike."""
 
 from gateway.messages.problems import combine
-from gateway.radio.health import AdapterHealth, RadioHealth
+from gateway.radio.health import STARTING, AdapterHealth, RadioHealth
 from gateway.reason import Reason
 
 DEAD_AFTER_S = 300  # the radio recovers from most faults by itself sooner
@@ -32,7 +32,7 @@ def _adapter_state(adapter: AdapterHealth) -> Reason:
 
 
 def _problem(health: RadioHealth) -> Reason | None:
-    if health.problem:
+    if health.problem and health.problem != STARTING:
         return Reason("bluetooth", {"cause": health.problem})
     if health.waiting:
         return Reason("no-connection-free", {"addresses": ", ".join(health.waiting)})

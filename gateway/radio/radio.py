@@ -14,7 +14,7 @@ from gateway.errors import HerdgateError
 from gateway.messages.problems import combine, problem_text
 from gateway.radio.adapter import Adapter
 from gateway.radio.bluetooth import Bluetooth, BlueZ, describe, error_reason
-from gateway.radio.health import NearbySensor, RadioHealth
+from gateway.radio.health import STARTING, NearbySensor, RadioHealth
 from gateway.radio.inbox import Inbox
 from gateway.radio.link import CALL_TIMEOUT_S, TrackedSensor
 from gateway.radio.progress import FetchProgress
@@ -30,7 +30,6 @@ INSPECTION_TIMEOUT_S = 30.0  # may have to wait for a power cycle
 DRAIN_TIMEOUT_S = 900.0  # a round of the largest herd, with time to spare
 DRAIN_CHECK_EVERY_S = 0.25
 IN_REACH_S = 60.0  # a drain waits this long for a collar whose advertisements are being lost
-STARTING = Reason("bluetooth-starting")
 
 
 class Radio:

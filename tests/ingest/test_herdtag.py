@@ -170,7 +170,7 @@ def test_what_happened_at_pasture_is_judged_as_her_pages_arrive(tmp_path, event,
 def test_a_large_herd_is_stored_less_often_but_never_reported_five_minutes_late(
     tmp_path, frames, monkeypatch
 ):
-    monkeypatch.setattr(write_batching, "MIN_SENSORS", 1)
+    monkeypatch.setattr(write_batching, "SENSORS_PER_COMMIT", 0.1)
     gateway, behind_s = TagGateway(tmp_path), []
     for at in range(44, 2000, 44):
         if at > 400:

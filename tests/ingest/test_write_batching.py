@@ -30,8 +30,8 @@ def farms(tmp_path, frames, monkeypatch):
     prompt, batched = TagGateway(tmp_path / "prompt"), TagGateway(tmp_path / "batched")
 
     def hear(from_s, until_s):
-        for gateway, min_sensors in ((prompt, 50), (batched, 1)):
-            monkeypatch.setattr(write_batching, "MIN_SENSORS", min_sensors)
+        for gateway, per_commit in ((prompt, 50), (batched, 0.1)):
+            monkeypatch.setattr(write_batching, "SENSORS_PER_COMMIT", per_commit)
             for at in range(from_s + EVERY_S, until_s + 1, EVERY_S):
                 gateway.commit(at, [each for each in frames if at - EVERY_S <= each[0] < at])
         return prompt, batched
@@ -39,6 +39,16 @@ def farms(tmp_path, frames, monkeypatch):
     for gateway in (prompt, batched):
         gateway.db.execute("UPDATE sensors SET kind = 'ruuvi'")
     return hear
+
+
+@pytest.mark.parametrize(("sensors", "a_day"), [(50, 1964), (100, 960), (300, 288), (5000, 192)])
+def test_a_larger_herd_is_filed_less_often(sensors, a_day):
+    batching, filings = write_batching.WriteBatching(EVERY_S), 0
+    for now in range(START, START + 86_400, EVERY_S):
+        if not batching.may_wait(sensors, now):
+            batching.note_filed(now)
+            filings += 1
+    assert filings == a_day
 
 
 def test_the_rows_are_current_as_each_quarter_hour_begins(farms):
