@@ -1,10 +1,11 @@
 """Reads BlueZ's messages in batches, and passes on the advertisements that bleak would miss.
 
-Waking for a lone message costs several times what the message does. So while messages keep coming,
+Waking for a lone message costs several times what the message does. So while many are coming,
 they wait in the socket for a moment. That takes private attributes of asyncio, dbus-fast and bleak.
 """
 
 import asyncio
+import math
 import select
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ from dbus_fast import Message, MessageFlag
 from gateway.collars.kinds import KINDS
 
 MIN_PAUSE_S, MAX_PAUSE_S = 0.01, 0.1  # Decoders allow for five times as much jitter.
+MIN_MESSAGES_PER_S = 25  # Fewer would make batches of one or two.
 BATCH_MESSAGES = 150  # The pause shrinks to keep to this, as the socket holds about 270.
 MAX_READS = 32  # These take 8 kB each. The event loop then gets a turn.
 CHANGE_FOLLOWS_S = 0.09  # BlueZ signals an advertisement's new data just after its DeviceFound.
@@ -42,7 +44,8 @@ class BusReader:
         self._read_some = selector.get_key(self._fd).data[0]._callback
         self._socket = select.poll()
         self._socket.register(self._fd, select.POLLIN)
-        self._pause_s, self._messages = MAX_PAUSE_S, 0
+        self._per_s, self._read_at = 0.0, self._loop.time()  # It counts messages, which fade.
+        self._paused = False
         self._found: list[tuple[float, str, Any, object]] = []  # These may turn out to be repeats.
         # By path: who was last told of a tag's advertisement, and what they were told.
         self._tags: dict[Any, tuple[Listener, BLEDevice, AdvertisementData]] = {}
@@ -77,7 +80,8 @@ class BusReader:
         """Handles the messages that are waiting, and decides when to look again."""
         if self._timer:
             self._timer.cancel()
-        self._messages = reads = 0
+        now, reads = self._loop.time(), 0
+        self._per_s, self._read_at = self._per_s * math.exp(self._read_at - now), now
         while reads < MAX_READS and not self._closed() and self._socket.poll(0):
             self._read_some()
             reads += 1
@@ -85,18 +89,19 @@ class BusReader:
             return
         if self._found:
             self._forward_repeats()
-        if reads and not self._prompt:
+        pauses = reads > 0 and self._per_s >= MIN_MESSAGES_PER_S and not self._prompt
+        if pauses and not self._paused:
             self._loop.remove_reader(self._fd)
-            pause_s = self._pause_s * BATCH_MESSAGES / max(self._messages, 1)
-            self._pause_s = min(max(pause_s, MIN_PAUSE_S), MAX_PAUSE_S)
-        else:
+        elif self._paused and not pauses:
             self._loop.add_reader(self._fd, self.read)
-        if reads or self._found:
-            self._timer = self._loop.call_later(self._pause_s, self.read)
+        self._paused = pauses
+        if pauses or self._found:
+            pause_s = min(max(BATCH_MESSAGES / (self._per_s + 1), MIN_PAUSE_S), MAX_PAUSE_S)
+            self._timer = self._loop.call_later(pause_s, self.read)
 
     def _handle(self, message: Message) -> bool:
         """Returns whether it took a call, which spares dbus-fast a costly dispatch for each."""
-        self._messages += 1
+        self._per_s += 1
         member = message.member
         if member == "DeviceFound":
             if (path := message.body[0]) not in self._tags:  # A tag's payload always changes.

@@ -97,6 +97,19 @@ async def test_a_flood_of_payloads_arrives_whole_and_in_order_without_a_growing_
     assert all(each == list(range(1, len(each) + 1)) for each in heard.values())
 
 
+async def test_collars_connect_at_once_while_the_bus_is_read_in_batches(bus):
+    herd = collars(5, backlog_s=10)
+    tags = [CountingTag(collar_address(number), CountingMotion(25)) for number in (8, 9)]
+    barn = quick_barn(herd + tags)
+    with closing(StandInBlueZ(barn, bus.address)) as bluez:
+        await bluez.start()
+        async with running(None, tags) as radio:
+            await until(lambda: radio._bluetooth._reader and radio._bluetooth._reader._paused)
+            radio.watch({each.address: each.kind for each in herd + tags})
+            await fetched(radio, Ledger(herd), 10)
+            assert barn.adapters[0].connects == len(barn.links) == len(herd)
+
+
 async def test_a_tag_is_heard_after_bluez_forgot_it_and_after_the_adapter_was_away(bus):
     tag = CountingTag(collar_address(9), CountingMotion(25))
     barn = quick_barn([tag])
