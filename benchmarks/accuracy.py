@@ -18,7 +18,7 @@ from scipy.spatial.transform import Rotation
 from gateway.behaviour.evidence import context_evidence, dense_evidence, smooth_evidence
 from gateway.behaviour.input_kind import InputSeries
 from gateway.behaviour.input_kinds import input_kind
-from gateway.behaviour.labels import Labels, Placement, Posture
+from gateway.behaviour.labels import Behaviour, Labels, Placement, Posture
 from gateway.behaviour.sparse import SPARSE, thinned
 from gateway.behaviour.stream import Stream, label
 from gateway.behaviour.windows import Floats, SampleRun, Times, split_at_gaps
@@ -139,6 +139,25 @@ def longest_motionless_s(chunk: Chunk, placement: Placement) -> int:
     motionless = smooth_evidence(tables, window_s, placement, None, kind)[0].motionless_ahead_s
     runs = (len(list(run)) for holds, run in groupby(motionless, bool) if holds)
     return window_s * max(runs, default=0)
+
+
+def lost_at_first_hearing(chunks: list[Chunk]) -> dict[str, object]:
+    """Returns how often and for how long a cow counts as an unworn collar, wherever she starts."""
+    lost_s = []
+    for chunk in chunks:
+        for times, xyz in split_at_gaps(chunk.times, chunk.xyz, chunk.rate_hz, -np.inf, 20):
+            for start in np.arange(times[0], times[-1] - 60, 30):
+                heard = slice(*times.searchsorted([start, start + 900]))
+                labels = labels_of([replace(chunk, times=times[heard], xyz=xyz[heard])], "neck")
+                lost_s.append(labels.seconds[labels.behaviour == Behaviour.OFF_COW].sum())
+    return {"percent_of_starts": 100 * np.mean(np.array(lost_s) > 0), "longest_s": max(lost_s)}
+
+
+def first_hearing(folder: Path) -> None:
+    """Prints what a cow loses before her collar has first stirred."""
+    worn = [joined(r.chunks) for r in load_labelled([folder]).recordings if r.primary]
+    changes = {"10 Hz": slower(1), "5 Hz": slower(2), "2 Hz": slower(5), "beacon": beacon(2.6)}
+    show([{"neck": n, **lost_at_first_hearing(list(map(c, worn)))} for n, c in changes.items()])
 
 
 def from_public_data_alone(data: LabelledData) -> LabelledData:
@@ -307,3 +326,4 @@ if __name__ == "__main__":
     neck(Path(sys.argv[1], "neck"))
     beacons(Path(sys.argv[1], "neck"))
     leg(Path(sys.argv[1], "leg"))
+    first_hearing(Path(sys.argv[1], "neck"))
