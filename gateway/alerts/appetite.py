@@ -67,8 +67,10 @@ def appetite(context: RuleContext, calm: Mask) -> Appetite:
     """Returns the falls in the `calm` spans only, so that a heat is not taken for illness."""
     groups = context.herd.groups
     weights = calm.astype(np.float32).reshape(len(WINDOW_DAYS), -1, calm.shape[1])
-    rumination, meals = signs = [_shortfall(context, measure, weights) for measure in APPETITE]
-    together = _correlation(context.baselines["ruminating_min"], context.baselines["eating_min"])
+    spreads, together = context.once("noise", _noise)
+    rumination, meals = signs = [
+        _shortfall(context, measure, weights, spreads[measure]) for measure in APPETITE
+    ]
     own = _fall(rumination, meals, [sign.shares for sign in signs], together)[RECENT]
     low, judged = own > GROUP_FALL_SIGMAS * context.settings.threshold_scale("herd"), ~np.isnan(own)
     crowded = groups.crowded(low, judged)
@@ -101,7 +103,7 @@ def _fall(
     return np.where(np.isnan(both), either, np.maximum(both, ONE_SIGN_FACTOR * either))
 
 
-def _shortfall(context: RuleContext, measure: Measure, calm: Floats) -> Shortfall:
+def _shortfall(context: RuleContext, measure: Measure, calm: Floats, spread: Floats) -> Shortfall:
     """Returns a measure's shortfall. `calm` is by day, span and cow, and 1 where she was calm."""
     baseline, past = context.baselines[measure], context.long_baselines[measure]
     min_rate = MIN_NORMAL_MIN[measure] / DAY_MIN
@@ -119,7 +121,6 @@ def _shortfall(context: RuleContext, measure: Measure, calm: Floats) -> Shortfal
     share = 1 - (1 - amount / expected) * shown
     shares = np.stack((share, 1 - (1 - amount / seen / past.comparable) * shown))
     gap_credit = _share_allowing_for_gaps(amount, expected, seen, usual) / share.clip(min=0.01)
-    spread = _day_to_day(baseline)
     errors = np.stack((1.2 / baseline.days, 1.5 / past.comparable_days + (DRIFT / spread) ** 2))
     sigmas = spread * np.sqrt(1 / WINDOW_DAYS + errors[:, None])
 
@@ -147,6 +148,12 @@ def _share_allowing_for_gaps(
     credit = unseen * rate + hidden * np.maximum(HIDDEN_SHARE - rate, 0)
     share: Floats = (amount + credit) / (expected + unseen * rate)
     return share
+
+
+def _noise(context: RuleContext) -> tuple[dict[Measure, Floats], float]:
+    """Returns each measure's spread from day to day, and the two measures' correlation."""
+    spreads = {measure: _day_to_day(context.baselines[measure]) for measure in APPETITE}
+    return spreads, _correlation(*(context.baselines[measure] for measure in APPETITE))
 
 
 def _day_to_day(baseline: Baseline) -> Floats:

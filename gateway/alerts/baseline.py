@@ -89,10 +89,11 @@ def learn(
     seen *= weights
     days, span_min = enough.sum(axis=(0, 1)), DAY_MIN // spans.shape[1]
 
-    coverage = (seen.sum(axis=0) / span_min / weights.sum(axis=0).clip(min=1)).clip(max=1)
+    minutes = seen.sum(axis=0)
+    coverage = (minutes / span_min / weights.sum(axis=0).clip(min=1)).clip(max=1)
     del weights, setups  # Arrays of this size make the daemon's peak of memory.
 
-    rate = _daily_pattern(amount, seen)
+    rate = _daily_pattern(amount, minutes)
     levels = amount.sum(axis=1) / np.einsum("dtc,tc->dc", seen, np.fmax(rate, 0))
     middle = median(levels)
     ordinary = levels.clip(middle * (1 - MAX_DAY_DEPARTURE), middle * (1 + MAX_DAY_DEPARTURE))
@@ -103,8 +104,8 @@ def learn(
     if measure == "activity":
         amount *= _to_group_level(levels / middle, groups)[:, None]
         # Heats from before she was watched are among her days.
-        np.fmin(amount, RATIO_LIMITS[1] * _daily_pattern(amount, seen) * seen, out=amount)
-        rate, level = _daily_pattern(amount, seen), 1
+        np.fmin(amount, RATIO_LIMITS[1] * _daily_pattern(amount, minutes) * seen, out=amount)
+        rate, level = _daily_pattern(amount, minutes), 1
         in_line = (each.reshape(-1, len(days)) for each in (amount, rate * seen, seen))
         centre, sigma = _centre_and_sigma(surges(*in_line, span_min=span_min))
     rate = np.where(days >= MIN_DAYS[measure], rate * level, np.nan).astype(np.float32)
@@ -202,10 +203,10 @@ def _to_group_level(levels: Floats, groups: Groups) -> Floats:
     return factors
 
 
-def _daily_pattern(amount: Floats, seen: Floats) -> Floats:
+def _daily_pattern(amount: Floats, minutes: Floats) -> Floats:
     """Returns her rate by time of day, smoothed because meals do not keep to the hour."""
     share = len(amount[0]) / 48 if len(amount[0]) >= 12 else 0
-    total, minutes = amount.sum(axis=0), seen.sum(axis=0)
+    total = amount.sum(axis=0)
     pooled_total, pooled_minutes = (
         each + share * (np.roll(each, 1, axis=0) + np.roll(each, -1, axis=0))
         for each in (total, minutes)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, tzinfo
-from typing import Any, SupportsFloat
+from typing import Any, SupportsFloat, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from gateway.alerts.history import DAY_S, Floats, HerdHistory, Mask, Measure, Nu
 from gateway.alerts.parameters import Parameters
 from gateway.alerts.settings import AlertSettings
 from gateway.herd.calendar import Stage
+
+T = TypeVar("T")
 
 # Hardly any cow calves more days than this before her due date.
 CLOSE_UP_DAYS = 14
@@ -57,6 +59,7 @@ class RuleContext:
     last_span: int
     utc_offset: int  # in spans
     end: int  # of the last span, in UTC seconds
+    now: int
     # A back-test has the rest of the day's spans already, so it works out their arrays at once.
     # The contexts up to `final_span` share those, and each is shown only its own past.
     final_span: int
@@ -84,6 +87,13 @@ class RuleContext:
             self.shared[key] = first, work_out(final, self.final_span + 1 - first)
         start, arrays = self.shared[key]
         return [each[first - start : self.last_span + 1 - start] for each in arrays]
+
+    def once(self, key: str, work_out: Callable[["RuleContext"], T]) -> T:
+        """Returns something that depends only on the baselines, and not on the span."""
+        if key not in self.shared:
+            self.shared[key] = 0, work_out(self)
+        result: T = self.shared[key][1]
+        return result
 
     def recent(self, measure: Measure, seconds: int) -> Comparison:
         """Returns a measure's latest spans beside what her baseline expects."""

@@ -174,7 +174,7 @@ class AlertEngine:
             return self.episodes.reconcile([], _is_reviewed, now)
         self._revised |= self.context is None or self.context.last_span != span - 1
         with np.errstate(divide="ignore", invalid="ignore"):
-            self.context = context = self._build_context(self._herd, span, ahead)
+            self.context = context = self._build_context(self._herd, span, now, ahead)
             due = (span + context.utc_offset) * self.span_s % DAILY_RULES_S < self.span_s
             everything, self._revised = self._revised or due, False
             calm = heat.calm_spans(context) if everything else None
@@ -241,7 +241,7 @@ class AlertEngine:
     def _enabled(self, found: list[Alert]) -> list[Alert]:
         return [alert for alert in found if self._settings.is_on(alert.kind)]
 
-    def _build_context(self, herd: HerdColumns, span: int, ahead: int) -> RuleContext:
+    def _build_context(self, herd: HerdColumns, span: int, now: int, ahead: int) -> RuleContext:
         offset, last = self._utc_offset(span), self.context
         day = (span + offset) * self.span_s // DAY_S
         if day != self._learned_for:
@@ -266,6 +266,7 @@ class AlertEngine:
             span,
             offset,
             self._start_of(span + 1),
+            now,
             span + ahead,
             shared,
         )

@@ -10,6 +10,7 @@ import numpy as np
 from gateway.alerts.alert import WINDOW_HOURS, Alert
 from gateway.alerts.baseline import SURGE_MIN, running_sum, surges
 from gateway.alerts.context import RuleContext, rounded, strength
+from gateway.alerts.episodes import UPDATE_AFTER_S
 from gateway.alerts.history import DAY_S, HOUR_S, Floats, Mask, Measure
 from gateway.herd import cycle
 
@@ -170,7 +171,10 @@ def heats(context: RuleContext, restless: Restlessness) -> list[Alert]:
         elif context.end >= alert.onset + LASTS_S and not restless.in_heat[-1, column]:
             continue
         elif alert.cause != "served" and _strength(round(peaks.item(column), 1)) > alert.strength:
-            alert = _alert(context, restless, column, alert.onset)
+            # New figures alone would not be taken up so soon.
+            too_soon = context.now - alert.updated < UPDATE_AFTER_S
+            if not (too_soon and _with_advice(context, column, alert) is alert):
+                alert = _alert(context, restless, column, alert.onset)
         found.append(_with_advice(context, column, alert))
     return found
 

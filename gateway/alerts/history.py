@@ -142,7 +142,8 @@ class HerdHistory:
         """Returns a measure's totals in those spans, and the minutes in which it was observed."""
 
         def from_steps(channel: int) -> Floats:
-            figures: Floats = self._steps.take(channel - 1, spans) * np.float32(1 / STEPS)
+            figures: Floats = self._steps.take(channel - 1, spans).astype(np.float32)
+            figures *= 1 / STEPS
             return figures
 
         channel = MEASURES.index(measure)

@@ -141,9 +141,12 @@ def _may_be_padded(data: bytes, separator: str) -> bool:
     if b" " not in data:
         return False
     codes = np.frombuffer(data, np.uint8)
-    spaces, edges = codes == ord(" "), codes == ord(separator)
-    edges |= codes == ord("\n")
-    return bool((spaces[1:] & edges[:-1]).any() or (spaces[:-1] & edges[1:]).any())
+    is_space = codes == ord(" ")
+    if np.count_nonzero(is_space) > len(data) // 16:  # Their places would take much memory.
+        return True
+    spaces = np.flatnonzero(is_space)
+    beside = codes.take(spaces - 1).tobytes() + codes.take(spaces + 1).tobytes()
+    return separator.encode() in beside or b"\n" in beside
 
 
 def _split_with_polars(
