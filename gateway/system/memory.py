@@ -22,6 +22,7 @@ def freeze_loaded_objects() -> None:
 
     Searching them would hold up every thread for 60 ms at each full collection.
     """
+    gc.collect()  # Or the garbage of the imports would be kept for good.
     gc.freeze()
 
 
