@@ -16,6 +16,7 @@ from gateway.herd.days import day_span, iso_time
 from gateway.store import outbox
 from gateway.store.database import Database, open_database, transaction
 from gateway.store.metadata import farm_zone
+from gateway.store.summaries import bring_up_to_date
 from gateway.system.lock import daemon_running, lock_data_dir
 
 if TYPE_CHECKING:
@@ -57,8 +58,6 @@ def sync(
     if test:
         _test(*_uplink(config, data_dir, names))
         return
-    from gateway.store.deferred_labels import bring_up_to_date
-
     folder = find_data_dir(config, data_dir)
     with closing(open_database(folder)) as db:
         start = None if since is None else _day_start(db, since)

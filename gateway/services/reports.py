@@ -15,7 +15,6 @@ from gateway.spreadsheet import csv_text
 from gateway.store import summaries
 from gateway.store.cows import all_cows, cows_named, find_groups
 from gateway.store.database import Database
-from gateway.store.deferred_labels import bring_up_to_date
 from gateway.store.metadata import farm_zone
 
 Resolution = Literal["day", "hour", "quarter"]
@@ -53,7 +52,7 @@ class Report:
         if wanted := find_groups(db, groups):
             cows = [each for each in cows if each.group in wanted]
         cows.sort(key=lambda each: (len(each.name), each.name, each.id))
-        bring_up_to_date(db)
+        summaries.bring_up_to_date(db)
         self._db, self._zone, self._resolution = db, farm_zone(db), resolution
         self._first, self._last = first or date.min, last or date.max
         self._only = cows[0].id if len(cows) == 1 else None

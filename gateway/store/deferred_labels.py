@@ -4,10 +4,8 @@ Adding a row here writes a twentieth of what revising every cow's track and summ
 """
 
 import json
-import sqlite3
 import zlib
 from collections.abc import Container, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 
@@ -21,6 +19,7 @@ from gateway.store.boots import Dating
 from gateway.store.database import Database, transaction
 from gateway.store.metadata import read_metadata, write_metadata
 from gateway.store.sensors import assignments_of
+from gateway.store.summaries import is_behind
 from gateway.store.tracks import custom_behaviours, load_track, save_labels
 
 RECENT_S = 900  # A buffered collar in range is visited sooner.
@@ -52,15 +51,9 @@ def file_labels(db: Database, labels: Sequence[LabelledRun], dating: Dating) -> 
 
 def file_deferred(db: Database) -> None:
     """Writes the deferred labels into tracks and summaries."""
-    if db.execute("SELECT 1 FROM deferred_labels").fetchone():
+    if is_behind(db):
         with transaction(db):
             file_labels(db, [], Dating(0, read_metadata(db, _SETTING, 0)))
-
-
-def bring_up_to_date(db: Database) -> None:
-    """Files the deferred labels for a reader, who can do without them if the disk is full."""
-    with suppress(sqlite3.OperationalError):
-        file_deferred(db)
 
 
 def recent_behaviour(db: Database, cow_id: int, now: float) -> tuple[str, str] | None:

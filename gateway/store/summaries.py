@@ -1,8 +1,10 @@
 """Stores quarter-hour summaries, and totals them over longer spans."""
 
 import json
+import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import date
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -82,6 +84,20 @@ def save_summaries(db: Database, summaries: Iterable[Summary]) -> None:
         f"DELETE FROM rolled_days WHERE {_HOLDING} AND NOT sealed",
         [(start,) for start in {summary.start for summary in batch}],
     )
+
+
+def is_behind(db: Database) -> bool:
+    """Returns whether deferred labels have yet to reach the summaries."""
+    return db.execute("SELECT 1 FROM deferred_labels").fetchone() is not None
+
+
+def bring_up_to_date(db: Database) -> None:
+    """Files the deferred labels for a reader, who can do without them if the disk is full."""
+    if is_behind(db):
+        from gateway.store.deferred_labels import file_deferred  # It loads numpy.
+
+        with suppress(sqlite3.OperationalError):
+            file_deferred(db)
 
 
 def has_summary(db: Database, like: Summary) -> bool:
