@@ -15,13 +15,14 @@ import numpy as np
 
 from benchmarks.alerts_simulated import explains, simulated_past
 from gateway.alerts.alert import Alert
-from gateway.alerts.history import DAY_S, FIGURES, ROW, Rows
+from gateway.alerts.history import FIGURES, ROW, Rows
 from gateway.alerts.settings import AlertSettings
 from gateway.analysis.labelling import label_cow
 from gateway.analysis.totals import totals
 from gateway.backtest.run import Past, backtest
 from gateway.behaviour.bundle import Bundle, load_bundle
 from gateway.behaviour.labels import Placement
+from gateway.herd.days import DAY_S
 from gateway.herd.summary import QUARTER_S
 from gateway.recordings.reader import Chunk
 from gateway.simulator.cow import SimulatedCow

@@ -14,12 +14,12 @@ from datetime import UTC
 import numpy as np
 
 from benchmarks.alerts_simulated import simulated_past, simulated_rows
-from gateway.alerts.history import DAY_S, Rows
+from gateway.alerts.history import Rows
 from gateway.alerts.parameters import FITTED, Parameters
 from gateway.alerts.settings import AlertSettings
 from gateway.backtest.run import backtest
 from gateway.herd.calendar import Event
-from gateway.herd.days import day_span, local_day
+from gateway.herd.days import DAY_S, day_span, local_day
 from gateway.simulator.events import Illness
 from gateway.simulator.history import SimulatedHistory
 from gateway.simulator.scenario import FIRST_DAY

@@ -11,9 +11,10 @@ from dataclasses import replace
 import numpy as np
 
 from gateway.alerts.alert import Alert
-from gateway.alerts.history import DAY_S, FIGURES, HOUR_S, ROW, Rows, text_codes
+from gateway.alerts.history import FIGURES, ROW, Rows, text_codes
 from gateway.alerts.settings import AlertSettings
 from gateway.backtest.run import Past, backtest
+from gateway.herd.days import DAY_S, HOUR_S
 from gateway.herd.summary import QUARTER_S
 from gateway.simulator.events import Calving, Heat, HerdChange, Illness, SimulatedEvent
 from gateway.simulator.history import SimulatedHistory

@@ -24,8 +24,9 @@ import numpy as np
 
 from benchmarks.alerts_simulated import simulated_rows
 from benchmarks.process import Cost, apart, run
-from gateway.alerts.history import DAY_S, FIGURES, HOUR_S
+from gateway.alerts.history import FIGURES
 from gateway.alerts.settings import AlertSettings
+from gateway.herd.days import DAY_S, HOUR_S
 from gateway.ingest.alerting import Alerting, Situation
 from gateway.simulator.history import SimulatedHistory
 from gateway.simulator.scenario import alert_scenario

@@ -18,8 +18,8 @@ import numpy as np
 
 from benchmarks.process_counters import own, own_mb
 from benchmarks.synthetic_radio import KINDS, SyntheticRadio, make_motions
+from gateway.herd.days import DAY_S
 
-DAY_S = 86_400
 PAGES = ("/", "/herd", "/cows/101", "/collars", "/system")
 BROWSE_EVERY_S = 5
 

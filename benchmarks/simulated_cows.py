@@ -11,8 +11,8 @@ import numpy as np
 from gateway.behaviour.bundle import load_bundle
 from gateway.behaviour.labels import Behaviour, Posture
 from gateway.behaviour.stream import Stream, label
+from gateway.herd.days import DAY_S
 from gateway.simulator.cow import SimulatedCow
-from gateway.simulator.events import DAY_S
 from gateway.simulator.history import SimulatedHistory
 from gateway.simulator.scenario import alert_scenario
 

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from gateway.herd.days import DAY_S
 from gateway.recordings.names import CLIP, RUMINATION_FILE, cow_of, stem_of
 from gateway.recordings.reader import Chunk, RecordingFormat, read_recording
 from gateway.recordings.sample_file import SAMPLE_COLUMNS
 from gateway.recordings.table import Table
-from gateway.recordings.times import DAY_S, format_time
+from gateway.recordings.times import format_time
 from training.labelled_spans import LabelInterval, Span, Vocabulary
 
 CREDIT = (

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from gateway.errors import HerdgateError
+from gateway.herd.days import DAY_S
 from gateway.recordings.block import Block
 from gateway.recordings.layout import MissingColumn
 from gateway.recordings.names import cow_of, stem_of
@@ -15,7 +16,7 @@ from gateway.recordings.reader import Chunk, RecordingFormat
 from gateway.recordings.sample_file import SAMPLE_COLUMNS
 from gateway.recordings.sample_rate import Times
 from gateway.recordings.table import Table
-from gateway.recordings.times import DAY_S, EARLIEST_NUMBER_S
+from gateway.recordings.times import EARLIEST_NUMBER_S
 from training import labelled_boris as boris
 from training.labelled_spans import LabelInterval, Vocabulary
 

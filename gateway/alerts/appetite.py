@@ -11,7 +11,8 @@ import numpy as np
 
 from gateway.alerts.baseline import Baseline, Comparison
 from gateway.alerts.context import RuleContext
-from gateway.alerts.history import APPETITE, DAY_MIN, DAY_S, Floats, Mask, Measure
+from gateway.alerts.history import APPETITE, Floats, Mask, Measure
+from gateway.herd.days import DAY_MIN, DAY_S
 
 WINDOW_DAYS = np.array([[1], [2], [3]], np.float32)
 _WINDOWS = np.tri(3, dtype=np.float32)[:, ::-1].copy()  # the days in each window, oldest first

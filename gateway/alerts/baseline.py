@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from gateway.alerts.groups import Groups
 from gateway.alerts.history import (
-    DAY_MIN,
     MIN_DAY_OBSERVED_MIN,
     Floats,
     HerdHistory,
@@ -20,6 +19,7 @@ from gateway.alerts.history import (
     Numbers,
     Setups,
 )
+from gateway.herd.days import DAY_MIN
 
 LEARNED_DAYS = 12  # They end with the day before yesterday, so a change is not its own normal.
 OLDEST_DAYS = 16  # Her longer past is the oldest days kept, which a slow slide reaches last.

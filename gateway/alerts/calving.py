@@ -4,7 +4,8 @@ import numpy as np
 
 from gateway.alerts.alert import Alert
 from gateway.alerts.context import RuleContext, rounded, strength
-from gateway.alerts.history import DAY_MIN, DAY_S, Floats, Measure
+from gateway.alerts.history import Floats, Measure
+from gateway.herd.days import DAY_MIN, DAY_S
 
 SPARE_BOUTS = 3  # It is added to both counts, because from two bouts to four is chance.
 # Few cows calve over a week before their due date, so then the signs must be plainer.

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from gateway.alerts.alert import Alert
 from gateway.alerts.context import RuleContext, rounded
 from gateway.alerts.episodes import Episodes
-from gateway.alerts.history import DAY_S, HOUR_S
 from gateway.collars.kinds import KINDS
 from gateway.herd.cow import Assignment, Sensor
+from gateway.herd.days import DAY_S, HOUR_S
 from gateway.reason import Reason
 
 # This is twice a milking. The hours in which she is usually away do not count.

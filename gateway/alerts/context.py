@@ -12,10 +12,11 @@ from gateway.alerts.alert import Alert, Kind
 from gateway.alerts.baseline import Baseline, Comparison, LongBaseline, compare
 from gateway.alerts.episodes import Episodes
 from gateway.alerts.groups import Groups
-from gateway.alerts.history import DAY_S, Floats, HerdHistory, Mask, Measure, Numbers
+from gateway.alerts.history import Floats, HerdHistory, Mask, Measure, Numbers
 from gateway.alerts.parameters import Parameters
 from gateway.alerts.settings import AlertSettings
 from gateway.herd.calendar import Stage
+from gateway.herd.days import DAY_S
 
 T = TypeVar("T")
 

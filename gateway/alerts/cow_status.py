@@ -7,7 +7,8 @@ from gateway.alerts.appetite import MIN_NORMAL_MIN, MIN_SPREAD
 from gateway.alerts.baseline import MIN_DAYS
 from gateway.alerts.context import RuleContext
 from gateway.alerts.health import FRESH_DAYS
-from gateway.alerts.history import APPETITE, DAY_MIN, DAY_S, Measure
+from gateway.alerts.history import APPETITE, Measure
+from gateway.herd.days import DAY_MIN, DAY_S
 from gateway.reason import Reason
 
 _NEEDED_MEASURES: dict[Measure, str] = {"ruminating_min": "rumination", "activity": "activity"}

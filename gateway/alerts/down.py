@@ -12,8 +12,9 @@ from gateway.alerts.alert import Alert
 from gateway.alerts.baseline import running_sum
 from gateway.alerts.context import KEEP_OPEN_S, HerdColumns, strength
 from gateway.alerts.episodes import Episodes
-from gateway.alerts.history import HOUR_S, Fields, Floats, Mask, Numbers
+from gateway.alerts.history import Fields, Floats, Mask, Numbers
 from gateway.alerts.rings import RingBuffer
+from gateway.herd.days import HOUR_S
 from gateway.herd.summary import QUARTER_S
 
 # Healthy cows eat or ruminate every two hours or so.

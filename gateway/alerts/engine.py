@@ -19,10 +19,8 @@ from gateway.alerts.context import HerdColumns, RuleContext
 from gateway.alerts.down import Stillness
 from gateway.alerts.episodes import Episodes
 from gateway.alerts.history import (
-    DAY_S,
     FIGURE_WORDS,
     FIGURES,
-    HOUR_S,
     ROW,
     Fields,
     HerdHistory,
@@ -37,6 +35,7 @@ from gateway.alerts.learning import LearnedDays, learn_baselines
 from gateway.alerts.parameters import FITTED, Parameters
 from gateway.alerts.rings import CompressedRingBuffer, RingBuffer
 from gateway.alerts.settings import AlertSettings
+from gateway.herd.days import DAY_S, HOUR_S
 from gateway.herd.summary import QUARTER_S
 
 # It has room for unfinished hours and for a change of the clocks.

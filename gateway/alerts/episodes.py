@@ -7,7 +7,8 @@ from hashlib import sha256
 from math import inf
 
 from gateway.alerts.alert import Alert, Kind
-from gateway.alerts.history import DAY_S, HOUR_S, LONG_DAYS
+from gateway.alerts.history import LONG_DAYS
+from gateway.herd.days import DAY_S, HOUR_S
 
 # Every update is sent upstream, so a change of figures alone is made seldom.
 UPDATE_AFTER_S = 2 * HOUR_S

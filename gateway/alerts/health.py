@@ -17,7 +17,8 @@ from gateway.alerts.appetite import (
     Shortfall,
 )
 from gateway.alerts.context import RuleContext, rounded, strength
-from gateway.alerts.history import APPETITE, DAY_S, HOUR_S, Floats
+from gateway.alerts.history import APPETITE, Floats
+from gateway.herd.days import DAY_S, HOUR_S
 
 STILL_LOW_SIGMAS = 1.0  # A fall over several days counts only while her last day is low too.
 # A new sensor, model or ration is assumed to move a healthy cow's figures by up to 40 %.

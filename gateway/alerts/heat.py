@@ -11,8 +11,9 @@ from gateway.alerts.alert import WINDOW_HOURS, Alert
 from gateway.alerts.baseline import SURGE_MIN, running_sum, surges
 from gateway.alerts.context import RuleContext, rounded, strength
 from gateway.alerts.episodes import UPDATE_AFTER_S
-from gateway.alerts.history import DAY_S, HOUR_S, Floats, Mask, Measure
+from gateway.alerts.history import Floats, Mask, Measure
 from gateway.herd import cycle
+from gateway.herd.days import DAY_S, HOUR_S
 
 # A surge is the log of a ratio, so these are 1.8 and 1.9 times her normal for ten hours.
 PLAIN_SURGE = 0.6  # More is a heat, however unsettled she has been.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from gateway.alerts.alert import Alert
 from gateway.alerts.context import RuleContext, strength
-from gateway.alerts.history import DAY_S, HOUR_S
+from gateway.herd.days import DAY_S, HOUR_S
 
 # Sensitivity moves it between 68, where high yielders begin to suffer, and 77.
 STRESS_INDEX = 72

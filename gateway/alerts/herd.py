@@ -9,7 +9,8 @@ from gateway.alerts.appetite import LAST_DAY, Appetite
 from gateway.alerts.baseline import SURGE_MIN, median
 from gateway.alerts.context import RuleContext, rounded, strength
 from gateway.alerts.heat import Restlessness
-from gateway.alerts.history import DAY_MIN, DAY_S, HOUR_S, Mask, Measure
+from gateway.alerts.history import Mask, Measure
+from gateway.herd.days import DAY_MIN, DAY_S, HOUR_S
 
 # Groups that change within this time of one another are taken to have one cause.
 SAME_EVENT_S = DAY_S

@@ -9,9 +9,6 @@ from numpy.typing import NDArray
 
 from gateway.alerts.rings import RingBuffer
 
-HOUR_S = 3600
-DAY_S = 24 * HOUR_S
-DAY_MIN = 1440
 LONG_DAYS = 42  # A slide of 2 % a day takes five weeks to halve a figure.
 # A minute or a bout is stored as so many steps, so that two bytes hold a day of them.
 STEPS = 32

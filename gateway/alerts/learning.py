@@ -17,7 +17,6 @@ from gateway.alerts.context import HerdColumns
 from gateway.alerts.episodes import EPISODE_HISTORY_S, Episodes
 from gateway.alerts.history import (
     APPETITE,
-    DAY_S,
     LONG_DAYS,
     MEASURES,
     HerdHistory,
@@ -25,6 +24,7 @@ from gateway.alerts.history import (
     Measure,
     Numbers,
 )
+from gateway.herd.days import DAY_S
 
 # After calving or drying off, her baseline is learned anew from this day on.
 SETTLING_DAYS = 3

@@ -14,10 +14,11 @@ from gateway.alerts.alert import Alert
 from gateway.alerts.context import HerdColumns
 from gateway.alerts.engine import DETAIL_S, AlertEngine
 from gateway.alerts.episodes import Episodes
-from gateway.alerts.history import DAY_S, HOUR_S, Numbers, Rows, joined, middles
+from gateway.alerts.history import Numbers, Rows, joined, middles
 from gateway.alerts.parameters import FITTED, Parameters
 from gateway.alerts.settings import AlertSettings
 from gateway.herd.calendar import Event, stage_on
+from gateway.herd.days import DAY_S, HOUR_S
 from gateway.herd.identity import CowIndex
 from gateway.herd.matching import without_earlier_cows
 from gateway.herd.summary import QUARTER_S

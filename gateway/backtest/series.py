@@ -10,11 +10,8 @@ from itertools import accumulate
 import numpy as np
 
 from gateway.alerts.history import (
-    DAY_MIN,
-    DAY_S,
     FIGURE_WORDS,
     FIGURES,
-    HOUR_S,
     MEASURES,
     OBSERVED_IN,
     ROW,
@@ -28,6 +25,7 @@ from gateway.alerts.history import (
 )
 from gateway.backtest.run import Past
 from gateway.errors import HerdgateError
+from gateway.herd.days import DAY_MIN, DAY_S, HOUR_S
 from gateway.herd.identity import name_key
 from gateway.herd.summary import QUARTER_S
 from gateway.recordings.block import Block

@@ -10,11 +10,11 @@ from zoneinfo import ZoneInfo
 
 from gateway.behaviour.labels import Placement
 from gateway.demo.calendar import demo_calendar, demo_groups
-from gateway.herd.days import local_day
+from gateway.herd.days import DAY_S, local_day
 from gateway.herd.summary import QUARTER_S, quarter_of
 from gateway.simulator.beacons import BEACON_KINDS
 from gateway.simulator.cow import SimulatedCow
-from gateway.simulator.events import DAY_S, SimulatedEvent, demo_events
+from gateway.simulator.events import SimulatedEvent, demo_events
 from gateway.simulator.history import SimulatedHistory
 from gateway.simulator.motion import Motion
 

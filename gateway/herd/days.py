@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from zoneinfo import ZoneInfo
 
+HOUR_S, DAY_S, DAY_MIN = 3600, 86_400, 1440  # These are of a day on which no clock changes.
+
 
 def local_day(moment: float, zone: tzinfo) -> date:
     """Returns the farm's date at a moment."""

@@ -11,10 +11,10 @@ from gateway.alerts.collar import UNWATCHED_CAUSES, Situation, WornSensor, absen
 from gateway.alerts.context import HerdColumns
 from gateway.alerts.engine import ABSENCE_DAYS, DETAIL_S, AlertEngine
 from gateway.alerts.episodes import EPISODE_HISTORY_S, Episodes
-from gateway.alerts.history import HOUR_S, LONG_DAYS, joined
+from gateway.alerts.history import LONG_DAYS, joined
 from gateway.alerts.settings import AlertSettings
 from gateway.herd.calendar import stage_on
-from gateway.herd.days import each_day, local_day
+from gateway.herd.days import HOUR_S, each_day, local_day
 from gateway.herd.summary import QUARTER_S, quarter_of
 from gateway.reason import Reason
 from gateway.store import alerts, journal, series

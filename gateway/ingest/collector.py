@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from gateway.collars.kinds import KINDS
 from gateway.collars.sensor import AckPosition, SensorKind
 from gateway.config import Settings
+from gateway.herd.days import DAY_S
 from gateway.herd.summary import quarter_of
 from gateway.ingest.alerting import Alerting, Situation
 from gateway.ingest.feed import Feed
@@ -49,7 +50,6 @@ log = logging.getLogger(__name__)
 TRACK_DAYS = 30  # how late a swap can be entered, and how far back a cow's timeline goes
 TRACK_DAYS_WHEN_FULL = 2
 LOW_DISK_BYTES = 100_000_000
-DAY_S = 86_400
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,10 +7,11 @@ import numpy as np
 import polars as pl
 
 from gateway.errors import HerdgateError
+from gateway.herd.days import DAY_S
 from gateway.recordings.block import Block
 from gateway.recordings.layout import line_error
 from gateway.recordings.sample_rate import Times
-from gateway.recordings.times import DAY_S, EARLIEST_NUMBER_S, TimeError, read_times, utc_offsets
+from gateway.recordings.times import EARLIEST_NUMBER_S, TimeError, read_times, utc_offsets
 
 MILLISECOND_STEP = 5  # From this step on, numbers without a unit are milliseconds.
 

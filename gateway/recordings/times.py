@@ -16,12 +16,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gateway.errors import HerdgateError
+from gateway.herd.days import DAY_S
 from gateway.i18n import N_, _
 
 if TYPE_CHECKING:
     import polars as pl
 
-DAY_S = 86_400
 EARLIEST_S = 0  # 1970, where a logger's clock starts if it was never set
 EARLIEST_NUMBER_S = 631_152_000  # 1990; from here on a number's size tells its unit
 LATEST_S = 4_102_444_800  # 2100

@@ -18,11 +18,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gateway.behaviour.labels import Placement
+from gateway.herd.days import DAY_S
 from gateway.messages.problems import ProblemError
 from gateway.reason import Reason
 from gateway.recordings import digests
 from gateway.recordings.names import LABELS_FILE, file_name
-from gateway.recordings.times import DAY_S, format_time
+from gateway.recordings.times import format_time
 from gateway.spreadsheet import write_csv
 
 HEADER = b"time,x,y,z,cow\n"

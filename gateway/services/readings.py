@@ -5,12 +5,12 @@ from statistics import fmean
 from typing import Any
 
 from gateway.alerts.alert import NormalRange
+from gateway.herd.days import DAY_MIN
 from gateway.herd.summary import Summary
 
 Json = dict[str, Any]
 
 MEASURES = ("ruminating_min", "eating_min", "lying_min", "activity")
-DAY_MIN = 1440
 MIN_COMPARED_MINUTES = DAY_MIN / 2  # Less of a day says more about its hours than about her.
 WHOLE_DAY_MIN = 0.8 * DAY_MIN  # Two milkings leave this much, but a lost night does not.
 MIN_HERD_CHANGE = 0.1  # A herd's mean is far steadier than a cow.

@@ -4,13 +4,13 @@ from functools import cached_property
 from statistics import median
 from typing import Any
 
+from gateway.herd.days import DAY_S
 from gateway.herd.summary import QUARTER_S, Summary, quarter_of
 from gateway.services.readings import readings
 from gateway.store.alerts import normal_ranges
 from gateway.store.database import Database
 from gateway.store.summaries import totals
 
-DAY_S = 86_400
 MEASURES = ("ruminating_min", "eating_min")
 TREND_DAYS = 2
 # A healthy cow's days differ by 10 to 20 %, so anything smaller than these would be noise.

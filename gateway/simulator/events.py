@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gateway.behaviour.labels import Behaviour
+from gateway.herd.days import DAY_S, HOUR_S
 from gateway.simulator.routine import (
     APPETITE,
     LYING_MG,
@@ -24,8 +25,6 @@ from gateway.simulator.routine import (
     SimulatedDay,
 )
 
-HOUR_S = 3600
-DAY_S = 86400
 FOREVER_H = 1e6
 USUAL_MG = 42 + 53 * APPETITE  # a normal activity for each round of the day
 

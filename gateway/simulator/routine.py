@@ -12,11 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gateway.behaviour.labels import Behaviour
-from gateway.herd.days import day_span
+from gateway.herd.days import DAY_MIN, day_span
 
 Floats = NDArray[np.float64]
 
-DAY_MIN = 1440
 MILKING_HOURS = (6, 16)
 
 # Mean VeDBA at the neck of real cows.

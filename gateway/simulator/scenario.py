@@ -7,10 +7,8 @@ import numpy as np
 
 from gateway.herd.calendar import GESTATION, EventKind
 from gateway.herd.calendar import Event as CalendarEntry
-from gateway.herd.days import day_span, local_day
+from gateway.herd.days import DAY_S, HOUR_S, day_span, local_day
 from gateway.simulator.events import (
-    DAY_S,
-    HOUR_S,
     ILLNESS_DAYS,
     ILLNESS_DROP,
     Calving,

@@ -12,7 +12,7 @@ import json
 from collections.abc import Container
 from typing import NamedTuple
 
-from gateway.herd.days import local_day
+from gateway.herd.days import DAY_S, local_day
 from gateway.herd.summary import QUARTER_S
 from gateway.store import boots, tracks
 from gateway.store.assignments import rebuild_assignments
@@ -21,7 +21,6 @@ from gateway.store.metadata import farm_zone, next_revisions, read_metadata
 from gateway.store.sensors import all_sensors
 from gateway.store.undated import UndatedBoot
 
-DAY_S = 86_400
 ROUNDING_S = 1.5
 CRYSTAL_DRIFT = 1e-4  # twice what a Pi's crystal is specified to
 COLLAR_DRIFT = 0.02  # twice what an accelerometer's oscillator usually does

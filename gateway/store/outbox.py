@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from gateway.herd.days import HOUR_S
 from gateway.herd.summary import QUARTER_S, Summary
 from gateway.messages.problems import problem_text, verbatim
 from gateway.reason import Reason
@@ -17,7 +18,6 @@ from gateway.store.summaries import SUMMARY_COLUMNS, summary_from_row
 
 Stream = Literal["alerts", "summaries"]  # each is also the name of its table
 STREAMS: tuple[Stream, ...] = ("alerts", "summaries")
-HOUR_S = 3600
 MAX_COUNTED = 1_000_000  # 50 days of 200 cows; counting on would slow every look at the status
 
 _DATED_BY = {"alerts": "updated", "summaries": "start"}

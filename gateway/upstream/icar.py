@@ -7,12 +7,13 @@ from http import HTTPStatus
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from typing_extensions import override
 
+from gateway.herd.days import HOUR_S
 from gateway.messages.problems import verbatim
 from gateway.store.alerts import alerts_after
 from gateway.store.cows import all_cows
 from gateway.store.database import Database
 from gateway.store.metadata import farm_zone
-from gateway.store.outbox import HOUR_S, Stream, hours_after
+from gateway.store.outbox import Stream, hours_after
 from gateway.store.summaries import totals
 from gateway.upstream.batch_sender import Answers, BatchSender, RecordRefused
 from gateway.upstream.http_client import HttpClient

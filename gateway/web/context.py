@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from gateway.errors import HerdgateError
 from gateway.herd.cow import Cow, Sensor
-from gateway.herd.days import local_day
+from gateway.herd.days import DAY_S, local_day
 from gateway.herd.summary import QUARTER_S, quarter_of
 from gateway.i18n import _, audience, for_audience
 from gateway.recordings.writer import RecordingFolder
@@ -29,8 +29,6 @@ from gateway.store.summaries import recorded_span
 
 T = TypeVar("T")
 Json = dict[str, Any]  # Dates and times stay objects until a template or the encoder has them.
-
-DAY_S = 86_400
 
 
 class NearbySensorLike(Protocol):

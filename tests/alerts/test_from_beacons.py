@@ -4,7 +4,8 @@ import pytest
 
 from benchmarks.alerts_beacons import SAMPLINGS, START, alerts_from
 from benchmarks.alerts_simulated import explains
-from gateway.simulator.events import DAY_S, Calving, Down, Heat
+from gateway.herd.days import DAY_S
+from gateway.simulator.events import Calving, Down, Heat
 from gateway.simulator.history import SimulatedHistory
 
 

@@ -8,8 +8,9 @@ import pytest
 from gateway.behaviour.bundle import load_bundle
 from gateway.behaviour.labels import FAULTS, Behaviour, Posture
 from gateway.behaviour.stream import Stream, label
+from gateway.herd.days import HOUR_S
 from gateway.simulator.cow import SimulatedCow
-from gateway.simulator.events import HOUR_S, CollarFault, Down, Heat
+from gateway.simulator.events import CollarFault, Down, Heat
 from gateway.simulator.history import SimulatedHistory
 from tests.support.simulated_history import MIDNIGHT
 

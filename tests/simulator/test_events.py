@@ -4,15 +4,8 @@ from datetime import UTC, date
 import numpy as np
 import pytest
 
-from gateway.simulator.events import (
-    DAY_S,
-    HOUR_S,
-    Calving,
-    Heat,
-    HerdChange,
-    Illness,
-    demo_events,
-)
+from gateway.herd.days import DAY_S, HOUR_S
+from gateway.simulator.events import Calving, Heat, HerdChange, Illness, demo_events
 from gateway.simulator.history import SimulatedHistory
 from gateway.simulator.scenario import alert_scenario
 from tests.support.simulated_history import MIDNIGHT, column

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from gateway.behaviour.labels import Behaviour, Posture
+from gateway.herd.days import DAY_S
 from gateway.simulator.cow import SimulatedCow
-from gateway.simulator.events import DAY_S, CollarFault, Heat
+from gateway.simulator.events import CollarFault, Heat
 from gateway.simulator.history import SimulatedHistory
 from tests.support.simulated_history import MIDNIGHT, column
 

@@ -4,10 +4,11 @@ from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
 
-from gateway.alerts.history import DAY_S, HOUR_S, ROW, text_codes
+from gateway.alerts.history import ROW, text_codes
 from gateway.alerts.settings import AlertSettings
 from gateway.backtest.run import Past, backtest
 from gateway.herd.calendar import Event
+from gateway.herd.days import DAY_S, HOUR_S
 
 FIRST_DAY = date(2025, 3, 3)
 START = int(datetime(2025, 3, 3, tzinfo=UTC).timestamp())
