@@ -5,8 +5,9 @@ python -m benchmarks.daemon_cpu ruuvi:300 connected:100 … [--minutes 15] [--th
 Each case names a link and a number of cows, and all cases run at once. Every program has its own
 private D-Bus and stand-in BlueZ, with the same simulated cows. Collars that take turns (`buffered`)
 have five connections; their floor is the listener that is connected to all. A quarter of an hour
-takes in a round of the alert rules, two filings and three syncs. With `--theengs`, Theengs Gateway
-runs beside beacons and forwards to a broker of its own. It is installed in .venv/theengs.
+takes in a round of the alert rules and three syncs. The farm has just been backed up, as it is
+every six hours; `benchmarks.backup` times that. With `--theengs`, Theengs Gateway runs beside
+beacons and forwards to a broker of its own. It is installed in .venv/theengs.
 """
 
 import argparse
@@ -24,6 +25,7 @@ import psutil
 
 from benchmarks.farm import running_farm
 from benchmarks.synthetic_radio import KINDS
+from gateway.services.backups import BACKUPS, back_up
 from gateway.simulator.beacons import BEACON_KINDS
 from tests.support.bluez import BlueZProcess, PrivateBus
 from tests.support.farm import HERDGATE
@@ -60,13 +62,19 @@ def install_theengs() -> None:
     subprocess.run([THEENGS_PYTHON, "-m", "pip", "install", "--quiet", THEENGS], check=True)
 
 
-def theengs_command(stack: ExitStack) -> list:
-    """Starts a broker for Theengs Gateway, and returns the command that runs it."""
+def start_theengs(stack: ExitStack, cows: int, link: str) -> subprocess.Popen:
+    """Starts Theengs Gateway with a broker, and checks now and at the end that it forwards."""
     scratch = stack.enter_context(tempfile.TemporaryDirectory())
-    broker = stack.enter_context(Mosquitto(scratch))
-    place = ["-H", "127.0.0.1", "-P", str(broker.port), "-c", f"{scratch}/theengs.conf"]
+    port = str(stack.enter_context(Mosquitto(scratch)).port)
+    place = ["-H", "127.0.0.1", "-P", port, "-c", f"{scratch}/theengs.conf"]
     # It scans without a pause, and does not announce itself to Home Assistant.
-    return [THEENGS_PYTHON, "-m", "TheengsGateway", *place, "-sd", "600", "-tb", "1", "-D", "0"]
+    command = [THEENGS_PYTHON, "-m", "TheengsGateway", *place, "-sd", "600", "-tb", "1", "-D", "0"]
+    process = start(stack, command, cows, link)
+    listen = ["mosquitto_sub", "-h", "127.0.0.1", "-p", port, "-t", "#", "-C", "10", "-W", "120"]
+    check = partial(subprocess.run, listen, check=True, stdout=subprocess.DEVNULL)
+    check()
+    stack.callback(check)
+    return process
 
 
 def measure(case: str, minutes: int, theengs: bool) -> str:
@@ -75,9 +83,11 @@ def measure(case: str, minutes: int, theengs: bool) -> str:
     with ExitStack() as stack:
         history_until = time.time() // 900 * 900
         farm = stack.enter_context(running_farm(cows, KINDS.get(link, link), history_until))
-        programs = {}
+        data_dir, programs = farm.file.with_name("data"), {}
+        (data_dir / BACKUPS).mkdir()
+        back_up(data_dir, data_dir / BACKUPS, time.time())
         if theengs and link in BEACON_KINDS:
-            programs["Theengs Gateway"] = start(stack, theengs_command(stack), cows, link)
+            programs["Theengs Gateway"] = start_theengs(stack, cows, link)
         floor_link = link.replace("buffered", "connected")
         listen = [sys.executable, "-m", "benchmarks.bare_listener", floor_link]
         bare = start(stack, listen, cows, floor_link, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
