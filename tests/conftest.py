@@ -3,7 +3,10 @@ import logging
 import pytest
 from hypothesis import HealthCheck, settings
 
-import gateway  # noqa: F401  (turns ONNX Runtime's telemetry off before any test imports it)
+# Importing gateway turns ONNX Runtime's telemetry off before any test imports that.
+from gateway.system.threads import limit_numeric_threads
+
+limit_numeric_threads()
 
 settings.register_profile(
     "seeded",

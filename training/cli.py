@@ -11,6 +11,7 @@ import typer
 
 from gateway.cli.output import print_table, say
 from gateway.errors import HerdgateError
+from gateway.system.threads import limit_numeric_threads
 from training.labelled_options import DataArgument, with_label_options
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 FEW_COWS = 5
 MIN_DENSE_RATE_HZ = 0.95  # a logger at 1 Hz can still teach walking
 NETWORK_LEAD_F1 = 0.01
-TRAINING_EXTRA = ("matplotlib", "scipy", "skl2onnx", "sklearn", "threadpoolctl")
+TRAINING_EXTRA = ("matplotlib", "scipy", "skl2onnx", "sklearn")
 
 app = typer.Typer(
     help="Train behaviour models for herdgate on labelled recordings.",
@@ -169,8 +170,6 @@ def _note_model_labels(data: "LabelledData") -> None:
 def _adapt(
     paths: list[Path], options: "LabelOptions", model: Path | None, out: Path, status: "StatusFile"
 ) -> None:
-    from threadpoolctl import threadpool_limits
-
     from training import adaptation
     from training.derived_bundle import write_adapted
     from training.labelled import load_labelled
@@ -180,8 +179,7 @@ def _adapt(
         raise HerdgateError("Only a neck model can be adapted. For a leg, use export.")
     base = _bundle_for(model, options)
     data = load_labelled(paths, _with_given_labels_only(options), note=say)
-    # Small matrices gain nothing from threads, and a Pi needs its other cores for the collars.
-    with threadpool_limits(1), _progress_bars() as bars:
+    with _progress_bars() as bars:
         bar = bars.add_task("Learning", total=1)
 
         def progress(share_done: float) -> None:
@@ -353,6 +351,7 @@ def _write_results(
 
 def main(arguments: list[str] | None = None) -> None:
     """Runs the command line, and exits with one line for an error that the user can mend."""
+    limit_numeric_threads()
     try:
         app(arguments, prog_name="herdgate-train")
     except ModuleNotFoundError as error:

@@ -10,6 +10,7 @@ import typer
 
 import gateway.cli
 from gateway.errors import HerdgateError
+from gateway.system.threads import limit_numeric_threads
 
 app = typer.Typer(
     help="An open cow-monitoring gateway.",
@@ -37,6 +38,7 @@ def _options(
 
 def main() -> None:
     """Runs the command that the arguments name."""
+    limit_numeric_threads()
     sys.stdout.reconfigure(encoding="utf-8", write_through=False)  # type: ignore[union-attr]
     modules = {found.name for found in pkgutil.iter_modules(gateway.cli.__path__)} - {"main"}
     # A service runs for months, so it leaves the other commands out of its memory.

@@ -33,7 +33,6 @@ NICENESS = 19  # the lowest priority
 TIMEOUT_S = 2 * 3600
 CHECK_EVERY_S = 0.2
 WORK_FOLDER = ".learning"
-_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 Outcome = dict[str, Any]  # docs/developer/api.md lists its fields.
 
@@ -183,7 +182,6 @@ class Learner:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=log,
-                env=os.environ | _ONE_THREAD,
             ) as process,
         ):
             while process.poll() is None:

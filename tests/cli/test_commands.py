@@ -165,3 +165,14 @@ def test_settings_named_before_a_subcommand_overrule_the_environments(tmp_path):
     environment = os.environ | {"HERDGATE_CONFIG": str(tmp_path / "missing.toml")}
     rows = herdgate("alerts", "--config", tmp_path / "farm.toml", "unwatched", env=environment)
     assert [row["cow"] for row in rows] == ["7"]
+
+
+@pytest.mark.parametrize("module", ["gateway.cli.main", "training.cli"])
+def test_a_command_keeps_linear_algebra_on_one_thread(module):
+    script = f"""import atexit, threadpoolctl, {module}
+atexit.register(lambda: print(__import__("numpy") and threadpoolctl.threadpool_info()))
+{module}.main()"""
+    environment = {name: text for name, text in os.environ.items() if "NUM_THREADS" not in name}
+    command = [HERDGATE[0], "-c", script, "--help"]
+    printed = subprocess.run(command, capture_output=True, text=True, env=environment).stdout
+    assert "'num_threads': 1," in printed
