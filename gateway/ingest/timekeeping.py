@@ -18,7 +18,7 @@ from gateway.store.undated import keep_undated, make_room
 CLOCK_STEP_S = 1.5  # a smaller change is rounding
 CLOCK_JUMP_S = 60  # after a larger one, silence is counted anew
 COLLARS_HEARD_WITHIN_S = 600  # after a start; until then their counters may yet date a boot
-TAG_CLOCKS_EVERY_S = 3600  # A herdtag has a crystal, so its clock need seldom be stored.
+TAG_CLOCKS_EVERY_S = 3 * 3600  # A herdtag has a crystal, so its clock need seldom be stored.
 UNDATED_SHOWN_S = 3 * 86_400  # after that, undated periods stand only on the System page
 
 

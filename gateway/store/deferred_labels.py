@@ -1,6 +1,7 @@
 """Keeps a large herd's labels safe from a power cut until they are filed in tracks and summaries.
 
-Adding a row here writes a twentieth of what revising every cow's track and summary does.
+Writing a row here takes a thirtieth of what revising every cow's track and summary does. Filed
+rows stay and are overwritten, because SQLite then rewrites none of its own bookkeeping pages.
 """
 
 import json
@@ -16,13 +17,15 @@ from gateway.herd.summary import QUARTER_S, quarter_of
 from gateway.herd.timeline import in_words, join_tracks
 from gateway.herd.track import LabelledRun, Track, TrackSource, Visibility
 from gateway.store.boots import Dating
-from gateway.store.database import Database, transaction
+from gateway.store.database import PAGE_BYTES, Database, transaction
 from gateway.store.metadata import read_metadata, write_metadata
 from gateway.store.sensors import assignments_of
-from gateway.store.summaries import is_behind
+from gateway.store.summaries import DEFERRED_ROWS, is_behind
 from gateway.store.tracks import custom_behaviours, load_track, save_labels
 
 RECENT_S = 900  # A buffered collar in range is visited sooner.
+# A row is overwritten in place only by one of the same size, so rows are padded to whole pages.
+_ROW_STEP_BYTES = PAGE_BYTES - 48
 _SETTING = "deferred_setting"  # It names the time setting that dated all of the rows.
 
 
@@ -38,15 +41,21 @@ def defer_labels(db: Database, labels: Sequence[LabelledRun], dating: Dating) ->
         codes=np.concatenate([each.codes for each in labels]),
         activity=np.concatenate([each.activity for each in labels]),
     )
-    row = zlib.compress(json.dumps(runs).encode()), joined.pack()
-    db.execute("INSERT INTO deferred_labels VALUES (NULL, ?, ?)", row)
+    packed_runs, seconds = zlib.compress(json.dumps(runs).encode()), joined.pack()
+    seconds += bytes(-(len(packed_runs) + len(seconds)) % _ROW_STEP_BYTES)
+    write_metadata(db, DEFERRED_ROWS, row_id := read_metadata(db, DEFERRED_ROWS, 0) + 1)
+    db.execute(
+        """INSERT INTO deferred_labels VALUES (?1, ?2, ?3)
+        ON CONFLICT DO UPDATE SET runs = ?2, seconds = ?3""",
+        (row_id, packed_runs, seconds),
+    )
 
 
 def file_labels(db: Database, labels: Sequence[LabelledRun], dating: Dating) -> None:
     """Writes the deferred labels and then these into tracks and summaries, within a transaction."""
     _follow_setting(db, dating)
     save_labels(db, chain(_deferred(db, dating.utc_offset_s), labels), *dating)
-    db.execute("DELETE FROM deferred_labels WHERE true")  # With a condition, no row means no write.
+    write_metadata(db, DEFERRED_ROWS, 0)
 
 
 def file_deferred(db: Database) -> None:
@@ -96,7 +105,8 @@ def _deferred(
     db: Database, utc_offset_s: int, sensor_ids: Container[int] | None = None
 ) -> Iterator[LabelledRun]:
     """Yields these sensors' labels or else all, oldest first and at UTC less the offset."""
-    for runs, seconds in db.execute("SELECT runs, seconds FROM deferred_labels ORDER BY id"):
+    query = "SELECT runs, seconds FROM deferred_labels WHERE id <= ? ORDER BY id"
+    for runs, seconds in db.execute(query, (read_metadata(db, DEFERRED_ROWS, 0),)):
         codes, activity = LabelledRun.unpack(seconds)
         end = 0
         for sensor_id, on_leg, model, sight, start, length in json.loads(zlib.decompress(runs)):

@@ -12,8 +12,9 @@ from zoneinfo import ZoneInfo
 from gateway.herd.days import day_span, each_day
 from gateway.herd.summary import MEASURES, QUARTER_S, Summary
 from gateway.store.database import Database
-from gateway.store.metadata import next_revisions
+from gateway.store.metadata import next_revisions, read_metadata
 
+DEFERRED_ROWS = "deferred_rows"  # This metadata counts the rows of labels that are not yet filed.
 _TIMED = (
     "observed",
     "behaviour_observed",
@@ -88,7 +89,7 @@ def save_summaries(db: Database, summaries: Iterable[Summary]) -> None:
 
 def is_behind(db: Database) -> bool:
     """Returns whether deferred labels have yet to reach the summaries."""
-    return db.execute("SELECT 1 FROM deferred_labels").fetchone() is not None
+    return bool(read_metadata(db, DEFERRED_ROWS))
 
 
 def bring_up_to_date(db: Database) -> None:

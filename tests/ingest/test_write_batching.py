@@ -10,7 +10,9 @@ from gateway.services.reports import Report
 from gateway.services.time_setting import set_time
 from gateway.simulator.beacons import SimulatedBeacon
 from gateway.simulator.cow import SimulatedCow
-from gateway.store.deferred_labels import recent_behaviour
+from gateway.store.deferred_labels import file_deferred, recent_behaviour
+from gateway.store.summaries import is_behind
+from gateway.store.tracks import first_measured
 from tests.support.farm import START
 from tests.support.herdtag import TagGateway
 
@@ -76,7 +78,23 @@ def test_deferred_labels_outlast_a_power_cut(farms, source):
     batched.restart()
     batched.commit(1300)
     assert batched.quarters() == prompt.quarters()
-    assert not batched.db.execute("SELECT 1 FROM deferred_labels").fetchall()
+    assert not is_behind(batched.db)
+
+
+def test_filed_labels_are_not_filed_again(farms):
+    _, batched = farms(0, 924)
+    batched.db.execute("DELETE FROM tracks")
+    farms(924, 1012)
+    file_deferred(batched.db)
+    assert first_measured(batched.db, START, START + 1800) > START + 600
+
+
+def test_deferring_overwrites_filed_rows_and_frees_no_page(farms):
+    _, batched = farms(0, 924)
+    pages = "SELECT * FROM pragma_page_count, pragma_freelist_count"
+    before = batched.db.execute(pages).fetchone()
+    farms(924, 1320)
+    assert is_behind(batched.db) and batched.db.execute(pages).fetchone() == before
 
 
 def test_deferred_labels_move_with_a_corrected_time(farms):
