@@ -20,7 +20,7 @@ T = TypeVar("T")
 Service = Callable[[], Coroutine[Any, Any, None]]
 
 RESTART_AFTER_S = 30
-HUNG_AFTER_S = 120
+ASK_EVERY_S, HUNG_AFTER_S = 20, 120
 SHUTDOWN_TIMEOUT_S = 10
 
 
@@ -47,9 +47,11 @@ class NetworkThread:
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 
     def is_responsive(self) -> bool:
-        """Returns whether the event loop has answered lately, and asks it again."""
-        self._loop.call_soon_threadsafe(self._answer)
-        return time.monotonic() - self._answered_at < HUNG_AFTER_S
+        """Returns whether the event loop has answered lately, and now and then asks it again."""
+        silent_s = time.monotonic() - self._answered_at
+        if silent_s >= ASK_EVERY_S:
+            self._loop.call_soon_threadsafe(self._answer)
+        return silent_s < HUNG_AFTER_S
 
     def close(self) -> None:
         """Cancels the services, and waits a while for them to disconnect."""
