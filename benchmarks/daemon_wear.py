@@ -22,6 +22,7 @@ from gateway.herd.days import DAY_S
 
 PAGES = ("/", "/herd", "/cows/101", "/collars", "/system")
 BROWSE_EVERY_S = 5
+MEMORY_READINGS = 100  # A single one in each step might fall in a commit or a backup.
 
 
 async def gateway(file: Path, began: float, options: argparse.Namespace) -> None:
@@ -38,17 +39,17 @@ async def gateway(file: Path, began: float, options: argparse.Namespace) -> None
     running = asyncio.create_task(daemon.run(stop))
     steps = max(round(options.days), 4)
     step_s = options.days * DAY_S / steps
-    print(
-        f"{'day':>5} {'MB now':>7} {'MB at most':>11} {'of that, files':>15} {'MB written/day':>15}"
-    )
+    print("  day  own MB, median  highest  files, MB  peak with files  MB written/day")
     daily_mb = []
     for _ in range(steps):
-        written = own("io", "write_bytes")
-        await asyncio.sleep(step_s)
-        now, most, files = map(own_mb, ("VmRSS", "VmHWM", "RssFile"))
+        written, own_memory_mb = own("io", "write_bytes"), []
+        for _ in range(MEMORY_READINGS):
+            await asyncio.sleep(step_s / MEMORY_READINGS)
+            own_memory_mb.append(own_mb("RssAnon"))
         a_day = (own("io", "write_bytes") - written) / 1e6 * DAY_S / step_s
         print(
-            f"{loop.time() / DAY_S:5.2f} {now:7.1f} {most:11.1f} {files:15.1f} {a_day:15.0f}",
+            f"{loop.time() / DAY_S:5.2f} {np.median(own_memory_mb):15.1f} {max(own_memory_mb):8.1f}"
+            f" {own_mb('RssFile'):10.1f} {own_mb('VmHWM'):16.1f} {a_day:15.0f}",
             flush=True,
         )
         daily_mb.append(a_day)
