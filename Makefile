@@ -64,7 +64,7 @@ bench-cpu:
 	for cows in 100 1000; do $(BENCH).alerts_speed $$cows || exit; done
 	for cows in 20 200; do $(BENCH).sync_backlog mqtt $$cows || exit; done
 	$(BENCH).memory_profile
-	for link in herdtag ruuvi; do $(BENCH).daemon_wear --link $$link --cows 500 --days 0.35 || exit; done
+	for link in herdtag ruuvi; do $(BENCH).daemon_wear --link $$link --cows 500 --days 2 || exit; done
 	$(BENCH).radio_herd --cows 30 205 --hours 2
 	$(BENCH).herdtag_gateway milkings in-range
 
