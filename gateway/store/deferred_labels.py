@@ -1,6 +1,6 @@
 """Keeps a large herd's labels safe from a power cut until they are filed in tracks and summaries.
 
-Writing a row here takes a thirtieth of what revising every cow's track and summary does. Filed
+Writing a row here takes a fraction of what revising every cow's track and summary does. Filed
 rows stay and are overwritten, because SQLite then rewrites none of its own bookkeeping pages.
 """
 
@@ -25,7 +25,7 @@ from gateway.store.tracks import custom_behaviours, load_track, save_labels
 
 RECENT_S = 900  # A buffered collar in range is visited sooner.
 # A row is overwritten in place only by one of the same size, so rows are padded to whole pages.
-_ROW_STEP_BYTES = PAGE_BYTES - 48
+_ROW_STEP_BYTES = PAGE_BYTES - 48  # The rest is room for SQLite's headers.
 _SETTING = "deferred_setting"  # It names the time setting that dated all of the rows.
 
 
